@@ -1,0 +1,23 @@
+// A case as its author wrote it, before an operator has read its keys.
+#pragma once
+
+#include <string>
+
+#include "core/text.h"
+#include "core/value.h"
+
+namespace rankcheck {
+
+struct Case {
+    std::string name;
+    std::string op;
+    Value keys;        // all but name, op and the tables below; its origin is the case's own
+    Value inputs;      // input name -> file pattern, as a path from the working folder
+    Value arithmetic;  // where the code under test differs from the default
+    Names source;      // the arguments of `run` that make this case
+
+    // "case 'prefill'", to open a message.
+    std::string subject() const { return "case '" + printable(name) + "'"; }
+};
+
+}  // namespace rankcheck

@@ -1,0 +1,116 @@
+#include "core/keys.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace rankcheck {
+
+Keys::Keys(Value table, std::string subject) : table_(std::move(table)), subject_(std::move(subject)) {}
+
+void Keys::complain(std::string_view key, const std::string& message) const {
+    const Value* value = table_.find(key);
+    bad_input("{}: {}: {}", printable(value != nullptr ? value->origin : table_.origin), subject_, message);
+}
+
+void Keys::refuse_unknown(const Names& known, std::string_view what) const {
+    for (const Value& item : table_.items) {
+        if (contains(known, item.key)) continue;
+        fail(item.key, "unknown {} '{}'; {}", what, printable(item.key), suggest(item.key, known));
+    }
+}
+
+const Value* Keys::typed(std::string_view key, Value::Kind kind, std::string_view expected) const {
+    const Value* value = table_.find(key);
+    if (value != nullptr && value->kind != kind) fail(key, "{} must be {}, not {}", key, expected, value->toml());
+    return value;
+}
+
+std::string Keys::word(std::string_view key) const {
+    const Value* value = table_.find(key);
+    return value != nullptr ? lowercase(value->text) : "";
+}
+
+bool Keys::flag(std::string_view key, bool fallback) {
+    bool result = fallback;
+    if (const std::string spelled = word(key); spelled == "true" || spelled == "false") {
+        result = spelled == "true";
+    } else if (const Value* value = typed(key, Value::Kind::Flag, "true or false")) {
+        result = value->integer != 0;
+    }
+    note(key, Value::of_flag(result));
+    return result;
+}
+
+int64_t Keys::integer(std::string_view key, int64_t fallback, int64_t least, int64_t most) {
+    const Value* value = typed(key, Value::Kind::Integer, "a whole number");
+    const int64_t result = value != nullptr ? value->integer : fallback;
+    if (result < least) fail(key, "{} must be at least {}, not {}", key, least, result);
+    if (result > most) {
+        fail(key, "{} must be at most {}, not {}{}", key, most, result,
+             most == kLargest ? ", which cannot fit in memory" : "");
+    }
+    note(key, Value::of_integer(result));
+    return result;
+}
+
+double Keys::real(std::string_view key, double fallback) {
+    double result = fallback;
+    if (const Value* value = table_.find(key); value != nullptr && value->kind == Value::Kind::Integer) {
+        result = static_cast<double>(value->integer);
+    } else if (word(key) == "inf" || word(key) == "infinity") {
+        result = HUGE_VAL;
+    } else if (value != nullptr) {
+        result = typed(key, Value::Kind::Real, "a number")->real;
+    }
+    if (std::isnan(result)) fail(key, "{} must be a number, not nan", key);
+    note(key, Value::of_real(result));
+    return result;
+}
+
+size_t Keys::choice(std::string_view key, const Names& choices, size_t fallback) {
+    size_t index = fallback;
+    if (const Value* value = typed(key, Value::Kind::Text, "one of " + join(choices, ", "))) {
+        index = std::find(choices.begin(), choices.end(), replace_all(word(key), "-", "_")) - choices.begin();
+        if (index == choices.size()) {
+            fail(key, "unknown {} '{}'; {}", key, printable(value->text), suggest(value->text, choices));
+        }
+    }
+    note(key, Value::of_text(choices[index]));
+    return index;
+}
+
+DType Keys::dtype(std::string_view key, const std::vector<DType>& choices) {
+    Names names;
+    for (const DType each : choices) names.push_back(each == DType::Fp8E8M0 ? "e8m0" : name_of(each));
+    const auto named = std::find(choices.begin(), choices.end(), parse_dtype(word(key)));
+    if (named == choices.end()) return choices[choice(key, names)];
+    note(key, Value::of_text(names[named - choices.begin()]));
+    return *named;
+}
+
+std::vector<Value> Keys::list(std::string_view key, Value::Kind item_kind) {
+    const std::string_view expected = item_kind == Value::Kind::Integer ? "a list of whole numbers"
+                                      : item_kind == Value::Kind::Table ? "a list of tables"
+                                                                        : "a list of lists";
+    const Value* value = typed(key, Value::Kind::List, expected);
+    if (value == nullptr) return {};
+    for (const Value& item : value->items) {
+        if (item.kind != item_kind) fail(key, "{} must be {}, but holds {}", key, expected, item.toml());
+    }
+    note(key, *value);
+    return value->items;
+}
+
+std::optional<std::vector<int64_t>> Keys::integers(std::string_view key, int64_t least) {
+    if (!has(key)) return std::nullopt;
+    std::vector<int64_t> result;
+    for (const Value& item : list(key, Value::Kind::Integer)) {
+        if (item.integer < least || item.integer > kLargest) {
+            fail(key, "{} holds {}; its entries must lie between {} and {}", key, item.integer, least, kLargest);
+        }
+        result.push_back(item.integer);
+    }
+    return result;
+}
+
+}  // namespace rankcheck

@@ -1,0 +1,29 @@
+// Counter-based random numbers: element `index` of a stream needs none of the elements before it.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace rankcheck {
+
+// Philox4x32-10, keyed by the seed. The values are the same bits on every machine: they come from IEEE arithmetic
+// alone, since two nodes' math libraries may round log or cos differently and a golden remakes its peers' inputs.
+class Random {
+  public:
+    Random(uint64_t seed, int rank, std::string_view stream);
+
+    uint32_t bits(int64_t index) const;
+    void uniform(int64_t offset, std::span<double> values) const;  // in (0, 1)
+    void normal(int64_t offset, std::span<double> values) const;
+
+  private:
+    std::array<uint32_t, 4> block(int64_t counter) const;
+
+    uint64_t seed_;
+    uint32_t rank_;
+    uint32_t stream_;
+};
+
+}  // namespace rankcheck

@@ -1,0 +1,116 @@
+#include "core/text.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+
+namespace rankcheck {
+namespace {
+
+// Edits needed to turn one word into the other; swapping two neighbours counts as one.
+size_t edit_distance(std::string_view a, std::string_view b) {
+    std::vector<std::vector<size_t>> cost(a.size() + 1, std::vector<size_t>(b.size() + 1));
+    for (size_t i = 0; i <= a.size(); ++i) {
+        for (size_t j = 0; j <= b.size(); ++j) {
+            if (i == 0 || j == 0) {
+                cost[i][j] = i + j;
+                continue;
+            }
+            cost[i][j] =
+                std::min({cost[i - 1][j] + 1, cost[i][j - 1] + 1, cost[i - 1][j - 1] + (a[i - 1] == b[j - 1] ? 0 : 1)});
+            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1]) {
+                cost[i][j] = std::min(cost[i][j], cost[i - 2][j - 2] + 1);
+            }
+        }
+    }
+    return cost[a.size()][b.size()];
+}
+
+std::string shell_word(std::string_view text) {
+    const auto plain = [](unsigned char c) {
+        return std::isalnum(c) != 0 || std::string_view("_-+=./:@,").find(static_cast<char>(c)) != std::string::npos;
+    };
+    if (!text.empty() && std::all_of(text.begin(), text.end(), plain)) return std::string(text);
+    if (printable(text) == text) return "'" + replace_all(std::string(text), "'", "'\\''") + "'";
+    return "$'" + printable(replace_all(replace_all(std::string(text), "\\", "\\\\"), "'", "\\'")) + "'";
+}
+
+}  // namespace
+
+std::string lowercase(std::string_view text) {
+    std::string result(text);
+    for (char& c : result) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+    return result;
+}
+
+std::string join(const Names& parts, std::string_view separator) {
+    std::string result;
+    for (size_t i = 0; i < parts.size(); ++i) result.append(i == 0 ? "" : separator).append(parts[i]);
+    return result;
+}
+
+std::string replace_all(std::string text, std::string_view from, std::string_view to) {
+    for (size_t at = text.find(from); at != std::string::npos; at = text.find(from, at + to.size())) {
+        text.replace(at, from.size(), to);
+    }
+    return text;
+}
+
+bool contains(const Names& names, std::string_view name) {
+    return std::find(names.begin(), names.end(), name) != names.end();
+}
+
+std::string printable(std::string_view text) {
+    std::string result;
+    for (const char c : text) {
+        const auto byte = static_cast<unsigned char>(c);
+        result += byte < 0x20 || byte == 0x7F ? fmt::format("\\x{:02x}", byte) : std::string(1, c);
+    }
+    return result;
+}
+
+std::string shell_line(const Names& words) {
+    Names quoted;
+    for (const std::string& word : words) quoted.push_back(shell_word(word));
+    return join(quoted, " ");
+}
+
+std::string suggest(std::string_view word, const Names& known) {
+    constexpr size_t kLongestWord = 64;
+    const std::string typed = lowercase(word.substr(0, kLongestWord));
+    const std::string* nearest = nullptr;
+    size_t least = 1 + std::max<size_t>(1, typed.size() / 3);
+    for (const std::string& name : known) {
+        const size_t distance = edit_distance(typed, lowercase(name.substr(0, kLongestWord)));
+        if (distance < least) {
+            least = distance;
+            nearest = &name;
+        }
+    }
+    if (nearest != nullptr) return fmt::format("did you mean '{}'?", printable(*nearest));
+    constexpr size_t kMostListed = 24;
+    const Names listed(known.begin(), known.begin() + static_cast<ptrdiff_t>(std::min(known.size(), kMostListed)));
+    return fmt::format("choose from: {}{}", printable(join(listed, ", ")), known.size() > kMostListed ? ", ..." : "");
+}
+
+std::string byte_size(double bytes) {
+    constexpr std::array kUnits = {"B", "KiB", "MiB", "GiB", "TiB", "PiB"};
+    size_t unit = 0;
+    for (; bytes >= 1024 && unit + 1 < kUnits.size(); ++unit) bytes /= 1024;
+    return fmt::format("{:.{}f} {}", bytes, unit == 0 ? 0 : 1, kUnits[unit]);
+}
+
+std::string rank_list(const std::vector<int>& ranks) {
+    Names runs;
+    for (size_t first = 0; first < ranks.size();) {
+        size_t last = first;
+        while (last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1) ++last;
+        runs.push_back(last == first ? std::to_string(ranks[first]) : fmt::format("{}-{}", ranks[first], ranks[last]));
+        first = last + 1;
+    }
+    return join(runs, ", ");
+}
+
+}  // namespace rankcheck

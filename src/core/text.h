@@ -1,0 +1,32 @@
+// Small string helpers for messages.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace rankcheck {
+
+using Names = std::vector<std::string>;
+
+std::string lowercase(std::string_view text);
+std::string join(const Names& parts, std::string_view separator);
+std::string replace_all(std::string text, std::string_view from, std::string_view to);
+bool contains(const Names& names, std::string_view name);
+
+// Control characters as \xNN, so that a user's text cannot drive a terminal or forge a line.
+std::string printable(std::string_view text);
+
+// A command line for bash, on one line, with quotes where a word needs them.
+std::string shell_line(const Names& words);
+
+// "did you mean 'x'?" if one of `known` is near `word`, else the list of choices.
+std::string suggest(std::string_view word, const Names& known);
+
+// "1.5 GiB".
+std::string byte_size(double bytes);
+
+// "0-2, 5" for sorted ranks.
+std::string rank_list(const std::vector<int>& ranks);
+
+}  // namespace rankcheck
