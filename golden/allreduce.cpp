@@ -1,0 +1,168 @@
+#include "golden/allreduce.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "core/parallel.h"
+
+namespace rankcheck::golden {
+namespace {
+
+using Group = std::vector<Enclosure>;
+
+// The value of the lowest set bit.
+double quantum_of(double value) {
+    if (value == 0 || !std::isfinite(value)) return HUGE_VAL;
+    const int unused_bits = std::countr_zero(std::bit_cast<uint64_t>(value) | uint64_t{1} << 52);
+    return std::ldexp(1.0, std::ilogb(value) - 52 + unused_bits);
+}
+
+// A sum over ranks, both exactly and as fp32 adds it in rank order.
+struct RankSum {
+    Enclosure exact;
+    float in_order = 0;
+    double magnitudes = 0;
+    double quantum = HUGE_VAL;  // every term is a multiple of this
+
+    void add(const Enclosure& term, bool track_quantum) {
+        exact = {exact.value + term.value, exact.low + term.low, exact.high + term.high};
+        in_order += static_cast<float>(term.value);
+        magnitudes += term.magnitude();
+        if (track_quantum) quantum = std::min(quantum, term.low == term.high ? quantum_of(term.value) : 0);
+    }
+
+    // Where every partial sum fits the accumulator, all orders agree and a tie must be rounded to even.
+    Enclosure in_any_order(int ranks, DType accumulator) const {
+        const bool never_rounds =
+            quantum >= smallest_subnormal(accumulator) && magnitudes <= quantum / unit_roundoff(accumulator);
+        const double slack = never_rounds ? 0 : sum_bound(ranks, magnitudes, accumulator);
+        return {in_order, exact.low - slack, exact.high + slack};
+    }
+};
+
+class GroupGolden {
+  public:
+    GroupGolden(const AllReduceProblem& problem, int64_t index, Expectation& result)
+        : problem_(problem), index_(index), result_(result) {
+        const int64_t per_row = ceil_div(problem.hidden, problem.group);
+        const int64_t column = index % per_row * problem.group;
+        offset_ = index / per_row * problem.hidden + column;
+        values_.resize(std::min(problem.group, problem.hidden - column));
+    }
+
+    void one_shot() {
+        const std::vector<RankSum> sums = sum_over_ranks();
+        for (size_t i = 0; i < sums.size(); ++i) {
+            finish(i, sums[i].exact, sum_bound(problem_.ranks, sums[i].magnitudes, problem_.arithmetic.accumulator));
+        }
+    }
+
+    void two_shot() {
+        Group total;
+        for (const RankSum& sum : sum_over_ranks()) {
+            total.push_back(sum.in_any_order(problem_.ranks, problem_.arithmetic.accumulator));
+        }
+        send(total);
+        finish_decoded(total);
+    }
+
+    void ring() {
+        const int64_t groups = problem_.rows * ceil_div(problem_.hidden, problem_.group);
+        int chunk = 0;
+        while (!even_part(groups, problem_.ranks, chunk).holds(index_)) ++chunk;
+        Group carried(values_.size());
+        for (int hop = 1; hop <= problem_.ranks; ++hop) {
+            const Group own = read((chunk + hop) % problem_.ranks);
+            for (size_t i = 0; i < own.size(); ++i) carried[i] = add_at_hop(carried[i], own[i].value);
+            send(carried);
+        }
+        finish_decoded(carried);
+    }
+
+  private:
+    // A rank's values, or its code * scale. They also go into the exact answer.
+    Group read(int rank) {
+        float scale = 1;
+        if (problem_.scales) problem_.scales(rank, index_, {&scale, 1});
+        problem_.x(rank, offset_, values_);
+        Group group(values_.size());
+        for (size_t i = 0; i < group.size(); ++i) {
+            group[i] = Enclosure::of(static_cast<double>(values_[i]) * scale);
+            result_.exact[offset_ + i] += group[i].value;
+        }
+        return group;
+    }
+
+    void send(Group& group) const {
+        if (problem_.quantizer) problem_.quantizer->through_wire(group);
+    }
+
+    std::vector<RankSum> sum_over_ranks() {
+        std::vector<RankSum> sums(values_.size());
+        for (int rank = 0; rank < problem_.ranks; ++rank) {
+            Group terms = read(rank);
+            send(terms);
+            for (size_t i = 0; i < terms.size(); ++i) sums[i].add(terms[i], problem_.algorithm == Algorithm::TwoShot);
+        }
+        return sums;
+    }
+
+    // The model rounds the product to fp32 and then adds. A fused multiply-add is as right.
+    Enclosure add_at_hop(const Enclosure& carried, double own) const {
+        const auto separate = [own](double product) { return static_cast<float>(product) + static_cast<float>(own); };
+        const auto fused = [own](double product) { return static_cast<float>(product + own); };
+        const DType accumulator = problem_.arithmetic.accumulator;
+        const double slack =
+            accumulator == DType::Fp32 ? 0 : sum_bound(2, carried.magnitude() + std::abs(own), accumulator);
+        return {separate(carried.value), std::min(separate(carried.low), fused(carried.low)) - slack,
+                std::max(separate(carried.high), fused(carried.high)) + slack};
+    }
+
+    // The last product is rounded to the accumulator before it is rounded to the output type.
+    void finish_decoded(const Group& decoded) {
+        for (size_t i = 0; i < decoded.size(); ++i) {
+            finish(i, decoded[i], sum_bound(1, decoded[i].magnitude(), problem_.arithmetic.accumulator));
+        }
+    }
+
+    void finish(size_t i, const Enclosure& answer, double rounding) {
+        if (!result_.model.empty()) result_.model[offset_ + i] = answer.value;
+        result_.bound[offset_ + i] = answer.radius() + rounding;
+    }
+
+    const AllReduceProblem& problem_;
+    int64_t index_;
+    Expectation& result_;
+    int64_t offset_;
+    std::vector<float> values_;
+};
+
+}  // namespace
+
+double sum_bound(int64_t terms, double sum_of_magnitudes, DType accumulator) {
+    if (sum_of_magnitudes == 0) return 0;
+    return compound(terms + 1, unit_roundoff(accumulator)) * sum_of_magnitudes +
+           static_cast<double>(terms) * smallest_subnormal(accumulator);
+}
+
+Expectation allreduce(const AllReduceProblem& problem) {
+    Expectation result{.dtype = problem.dtype, .shape = {problem.rows, problem.hidden}, .axes = {"row", "column"}};
+    result.exact.resize(elements(result.shape));
+    result.bound.resize(result.exact.size());
+    if (problem.quantizer) result.model.resize(result.exact.size());
+    result.row_length = problem.hidden;
+    result.block_name = "group";
+    result.block_length = problem.group;
+    parallel_for(problem.rows * ceil_div(problem.hidden, problem.group), [&](int64_t index) {
+        GroupGolden group(problem, index, result);
+        switch (problem.algorithm) {
+            case Algorithm::OneShot: group.one_shot(); break;
+            case Algorithm::TwoShot: group.two_shot(); break;
+            case Algorithm::Ring: group.ring(); break;
+        }
+    });
+    return result;
+}
+
+}  // namespace rankcheck::golden

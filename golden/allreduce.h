@@ -1,0 +1,38 @@
+// The fp64 reference of the quantized all-reduce.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+
+#include "core/expectation.h"
+#include "golden/arithmetic.h"
+#include "golden/quantizer.h"
+
+namespace rankcheck::golden {
+
+enum class Algorithm { OneShot, TwoShot, Ring };
+
+// Fills `values` with a rank's elements from `offset` on. Called from several threads at once.
+using RankReader = std::function<void(int rank, int64_t offset, std::span<float> values)>;
+
+struct AllReduceProblem {
+    int ranks = 1;
+    int64_t rows = 1;
+    int64_t hidden = 1;
+    int64_t group = 1;
+    DType dtype = DType::Fp32;
+    std::optional<Quantizer> quantizer;  // empty if x is summed as it is, or holds codes already
+    Algorithm algorithm = Algorithm::OneShot;
+    Arithmetic arithmetic;
+    RankReader x;       // [rows, hidden]
+    RankReader scales;  // [rows, groups]; set if x holds codes
+};
+
+// Holds one group of one rank at a time, so memory does not grow with the rank count.
+Expectation allreduce(const AllReduceProblem& problem);
+
+// How far a sum of `terms` products may lie from the exact sum, in any order, fused or not.
+double sum_bound(int64_t terms, double sum_of_magnitudes, DType accumulator);
+
+}  // namespace rankcheck::golden

@@ -1,0 +1,39 @@
+// The fp64 reference of attention: out = softmax(cap(scale * q k^T) + bias) v.
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "core/expectation.h"
+#include "golden/arithmetic.h"
+
+namespace rankcheck::golden {
+
+// Fills the head_dim values of one token and head. Called from several threads at once.
+using RowReader = std::function<void(int64_t batch, int64_t token, int64_t head, std::span<float> row)>;
+
+// Given kv_len zeros, adds one query's float mask and sets its hidden keys to -infinity.
+using BiasReader = std::function<void(int64_t batch, int64_t query, int64_t head, std::span<double> bias)>;
+
+struct AttentionProblem {
+    DType dtype = DType::Fp32;
+    int64_t batch = 1;
+    int64_t q_len = 1;
+    int64_t kv_len = 1;
+    int64_t heads = 1;
+    int64_t head_dim = 1;
+    int64_t heads_per_kv = 1;
+    int64_t first_head = 0;  // query head h reads KV head (first_head + h) / heads_per_kv
+    double scale = 1;
+    double softcap = 0;  // 0 for none
+    Arithmetic arithmetic;
+    RowReader q;
+    RowReader k;
+    RowReader v;
+    BiasReader bias;
+};
+
+// The output, [batch, q_len, heads, head_dim]. Holds one KV head at a time.
+Expectation attention(const AttentionProblem& problem);
+
+}  // namespace rankcheck::golden

@@ -1,0 +1,216 @@
+// How far a right attention row may lie from the golden. The symbols are those of docs/verdict.md.
+#include <algorithm>
+#include <cfloat>
+#include <cmath>
+
+#include "golden/attention_row.h"
+#include "golden/crowding.h"
+
+namespace rankcheck::golden {
+namespace {
+
+constexpr double kU = kFp32Roundoff;
+constexpr double kFastTanhError = 0x1p-11;  // relative, from the PTX description of tanh.approx.f32
+
+double square(double x) {
+    return x * x;
+}
+
+struct ScoreError {
+    double worst;     // E
+    double variance;  // F^2
+    double shared;    // what equal keys may have in common
+};
+
+ScoreError score_error(const AttentionProblem& problem, const AttentionRow& row, double q_norm, const VisibleKey& key) {
+    const Arithmetic& arithmetic = problem.arithmetic;
+    const auto operations = static_cast<double>(problem.head_dim + 8);
+    const double scale = std::abs(problem.scale);
+    const double size = scale * q_norm * key.norm + std::abs(key.bias) + std::abs(row.top_score) + 1;
+    // A tanh made from exp is good to a few steps of 1, however small its result.
+    const double cap = 2 * kU * problem.softcap;
+    ScoreError error{operations * 2 * kU * size + 4 * cap, operations * square(kU * size) + square(cap), 0};
+    error.shared = std::max(error.worst / 4, std::sqrt(error.variance));
+
+    const auto allow_rounding = [&error](double most) {
+        error.worst += most;
+        error.shared += most;
+        error.variance += square(most) / 3;
+    };
+    const double unbiased = std::abs(key.score - key.bias);
+    if (arithmetic.fast_tanh && problem.softcap > 0) allow_rounding(kFastTanhError * unbiased);
+    if (arithmetic.scores != DType::Fp32) {
+        // Stored after the product, after scaling, and after the mask.
+        const double product = problem.softcap > 0 ? std::min(size, problem.softcap) : unbiased;
+        for (const double stored : {product, product, std::abs(key.score)}) {
+            allow_rounding(unit_roundoff(arithmetic.scores) * stored + smallest_subnormal(arithmetic.scores));
+        }
+    }
+    if (arithmetic.scaled_q) {
+        const double roundoff = unit_roundoff(problem.dtype) * scale;
+        const double floor = smallest_subnormal(problem.dtype) / 2;
+        for (size_t d = 0; d < row.q.size(); ++d) {
+            allow_rounding(std::max(roundoff * std::abs(row.q[d]), floor) * std::abs(key.k[d]));
+        }
+    }
+    return error;
+}
+
+// What one key adds to a channel's error terms. A rounded probability acts on v if the row sum is taken before
+// rounding and on v - g if after, so it is weighed by the larger. A wrong score always acts on v - g.
+struct Weights {
+    double rounding;
+    double score;
+};
+
+struct KeyErrors {
+    Weights bound;
+    Weights drift;
+    Weights variance;
+};
+
+struct RowTotals {
+    double weight = 0;        // sum of w
+    double lost_addends = 0;  // in steps of 2^-24 of the largest partial sum
+    double lost_row_sum = 0;
+};
+
+std::vector<KeyErrors> key_errors(const AttentionProblem& problem, const AttentionRow& row, RowTotals& totals) {
+    const DType stored = problem.arithmetic.probabilities.value_or(problem.dtype);
+    const double u = unit_roundoff(stored);
+    const double t = std::max<double>(smallest_subnormal(stored) / 2, FLT_MIN);  // a fast exp flushes subnormals
+    double q_norm = 0;
+    for (const float x : row.q) q_norm += square(x);
+    q_norm = std::sqrt(q_norm);
+
+    std::vector<double> probabilities;
+    probabilities.reserve(row.keys.size());
+    for (const VisibleKey& key : row.keys) probabilities.push_back(key.probability);
+    const std::vector<float> multiplicity = multiplicities(probabilities, stored);
+
+    std::vector<KeyErrors> result(row.keys.size());
+    for (size_t j = 0; j < result.size(); ++j) {
+        const VisibleKey& key = row.keys[j];
+        const double p = key.probability;
+        const ScoreError error = score_error(problem, row, q_norm, key);
+        // P (exp(E) - 1), in a form that stays 0 under a mask of -1e9.
+        const double shifted = error.worst < 1 ? p * error.worst * (1 + error.worst)
+                                               : std::exp(key.score - row.top_score - row.log_sum + error.worst);
+        const double e = std::min(p, std::max(u * p, t));
+        result[j].bound = {e + u * shifted, shifted};
+        totals.weight += e + (1 + u) * shifted;
+
+        const bool crowded = multiplicity[j] == kCrowded || p < 8 * t;
+        if (crowded) {
+            result[j].drift = {e, std::min(shifted, p * error.shared * (1 + error.shared))};
+        } else {
+            result[j].variance = {multiplicity[j] * square(e) / 3, multiplicity[j] * square(p) * error.variance};
+        }
+        // A tensor core cuts each addend at 2^-24 of the sum, and the sum at 2^-23 once in eight addends.
+        // Equal addends may all lose the most, and others lose half of it on average.
+        totals.lost_addends += crowded ? 1.25 : 0.625;
+        if (crowded || p < 4 * kU) totals.lost_row_sum += std::min(p, kU);
+    }
+    return result;
+}
+
+// Walks the keys in steps, giving each step's sum of P v for every channel.
+template <class Visit>
+void for_each_step(const AttentionRow& row, size_t step, const Visit& visit) {
+    std::vector<double> sums(row.out.size());
+    for (size_t first = 0; first < row.keys.size(); first += step) {
+        std::fill(sums.begin(), sums.end(), 0);
+        for (size_t j = first; j < std::min(first + step, row.keys.size()); ++j) {
+            const double p = row.keys[j].probability;
+            const float* v = row.keys[j].v;
+#pragma omp simd
+            for (size_t d = 0; d < sums.size(); ++d) sums[d] += p * v[d];
+        }
+        visit(sums);
+    }
+}
+
+// M: the largest sum of P v over consecutive steps, whichever way a kernel walks or splits the keys.
+std::vector<double> largest_partial_sums(const AttentionRow& row, size_t step) {
+    const size_t dim = row.out.size();
+    std::vector<double> prefix(dim);
+    std::vector<double> least(dim);
+    std::vector<double> most(dim);
+    for_each_step(row, step, [&](const std::vector<double>& sums) {
+        for (size_t d = 0; d < dim; ++d) {
+            prefix[d] += sums[d];
+            least[d] = std::min(least[d], prefix[d]);
+            most[d] = std::max(most[d], prefix[d]);
+        }
+    });
+    for (size_t d = 0; d < dim; ++d) most[d] -= least[d];
+    return most;
+}
+
+// A 16-bit accumulator is rounded twice a step: when it is rescaled, and when the step is added. Steps that are
+// too small for it, or too like the one before, round the same way each time.
+void allow_narrow_accumulator(const Arithmetic& arithmetic, const AttentionRow& row, std::span<const double> mass,
+                              const RowErrors& errors) {
+    const auto step = static_cast<size_t>(arithmetic.accumulate_every);
+    const double u = unit_roundoff(arithmetic.accumulator);
+    const double floor = smallest_subnormal(arithmetic.accumulator) / 2;
+    const std::vector<double> largest = largest_partial_sums(row, step);
+    std::vector<double> previous(largest.size());
+    int64_t roundings = 0;
+    for_each_step(row, step, [&](const std::vector<double>& sums) {
+        for (size_t d = 0; d < sums.size(); ++d) {
+            const double most = u * largest[d] + floor;
+            const bool dithered = std::abs(sums[d] - previous[d]) > 2 * most && std::abs(sums[d]) > 2 * most;
+            if (!dithered) errors.drift[d] += std::min(std::abs(sums[d]), most);
+            errors.noise[d] = std::sqrt(square(errors.noise[d]) + 2 * square(most) / 3);
+        }
+        previous = sums;
+        roundings += 2;
+    });
+    // An addition is also never off by more than its addend, which keeps long rows bounded.
+    const double growth = std::min(compound(roundings, u), 1 + compound(roundings / 2, u));
+    for (size_t d = 0; d < mass.size(); ++d) {
+        errors.bound[d] += growth * mass[d] + static_cast<double>(roundings) * floor;
+    }
+}
+
+}  // namespace
+
+void attention_errors(const AttentionProblem& problem, const AttentionRow& row, const RowErrors& errors) {
+    const size_t dim = row.out.size();
+    RowTotals totals;
+    const std::vector<KeyErrors> keys = key_errors(problem, row, totals);
+
+    std::vector<double> mass(dim);  // sum of P |v|
+    std::vector<double> variance(dim);
+    for (size_t j = 0; j < keys.size(); ++j) {
+        const KeyErrors key = keys[j];
+        const double p = row.keys[j].probability;
+        const float* v = row.keys[j].v;
+#pragma omp simd
+        for (size_t d = 0; d < dim; ++d) {
+            const double plain = std::abs(static_cast<double>(v[d]));
+            const double centred = std::abs(v[d] - row.out[d]);
+            const double either = plain > centred ? plain : centred;
+            mass[d] += p * plain;
+            errors.bound[d] += key.bound.rounding * either + key.bound.score * centred;
+            errors.drift[d] += key.drift.rounding * either + key.drift.score * centred;
+            variance[d] += key.variance.rounding * either * either + key.variance.score * centred * centred;
+        }
+    }
+
+    const auto n = static_cast<double>(keys.size());
+    const double denominator = 1 - totals.weight - (n + 16) * 2 * kU;
+    const std::vector<double> largest = largest_partial_sums(row, 8);
+    for (size_t d = 0; d < dim; ++d) {
+        const double g = std::abs(row.out[d]);
+        const double underflow = mass[d] > 0 ? (n + 1) * kFp32Smallest : 0;
+        const double sums = (n + 16) * 4 * kU * mass[d] + underflow;
+        errors.bound[d] = denominator > 0 ? (errors.bound[d] + sums) / denominator : HUGE_VAL;
+        errors.drift[d] += (totals.lost_addends + 32) * kU * largest[d] + totals.lost_row_sum * g + underflow;
+        errors.noise[d] = std::sqrt(variance[d] + n * square(kU * g) / 3) + 4 * kU * mass[d];
+    }
+    if (problem.arithmetic.accumulator != DType::Fp32) allow_narrow_accumulator(problem.arithmetic, row, mass, errors);
+}
+
+}  // namespace rankcheck::golden

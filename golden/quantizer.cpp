@@ -1,0 +1,122 @@
+#include "golden/quantizer.h"
+
+#include <algorithm>
+#include <cfloat>
+#include <cmath>
+#include <vector>
+
+#include "golden/arithmetic.h"
+
+namespace rankcheck::golden {
+namespace {
+
+constexpr int kLeastScaleExponent = -127;
+constexpr int kMostScaleExponent = 127;
+
+struct Interval {
+    double low = HUGE_VAL;
+    double high = -HUGE_VAL;
+
+    void include(double value) {
+        low = std::min(low, value);
+        high = std::max(high, value);
+    }
+};
+
+// Codes grow with the input, so each power of two that the scale may be is tried at both ends of the input.
+Interval decoded_with_e8m0(const Quantizer& quantizer, const Enclosure& x, const Interval& scales) {
+    Interval decoded;
+    for (int exponent = std::ilogb(scales.low); exponent <= std::ilogb(scales.high); ++exponent) {
+        const float scale = std::ldexp(1.0F, exponent);
+        for (const double end : {x.low, x.high}) {
+            decoded.include(quantizer.code_for(static_cast<float>(end) / scale) * scale);
+        }
+    }
+    return decoded;
+}
+
+// The extreme codes come from the corners of (input, scale), and the extreme products from those of (code, scale).
+Interval decoded_with_fp32(const Quantizer& quantizer, const Enclosure& x, const Interval& scales) {
+    Interval codes;
+    for (const double end : {x.low, x.high}) {
+        for (const double scale : {scales.low, scales.high}) {
+            codes.include(quantizer.code_for(static_cast<float>(static_cast<float>(end) / scale)));
+        }
+    }
+    Interval decoded;
+    for (const double code : {codes.low, codes.high}) {
+        for (const double scale : {scales.low, scales.high}) decoded.include(code * scale);
+    }
+    if (scales.low < FLT_MIN) return decoded;
+    // Corners pair a code with a scale that cannot have made it, which would double the width at each hop of a
+    // ring. No value moves by more than half a step, and that keeps the growth linear.
+    const double half_step = is_integer(quantizer.format)
+                                 ? scales.high / 2
+                                 : std::max(x.magnitude() * unit_roundoff(quantizer.format),
+                                            scales.high * smallest_subnormal(quantizer.format) / 2);
+    const double reach = half_step + 16 * kFp32Roundoff * x.magnitude();
+    return {std::max(decoded.low, x.low - reach), std::min(decoded.high, x.high + reach)};
+}
+
+Interval possible_scales(const Quantizer& quantizer, std::span<const Enclosure> group) {
+    float least_amax = 0;
+    float most_amax = 0;
+    for (const Enclosure& x : group) {
+        least_amax = std::max(least_amax, static_cast<float>(std::max(x.low, -x.high)));
+        most_amax = std::max(most_amax, static_cast<float>(x.magnitude()));
+    }
+    Interval scales{quantizer.scale_for(least_amax), quantizer.scale_for(most_amax)};
+    if (quantizer.scale_type == DType::Fp8E8M0) return scales;
+    if (scales.low > scales.high || (least_amax == 0 && most_amax != 0)) scales.low = kFp32Smallest;
+    // A reciprocal and a product are two more roundings, in the quotient and perhaps in the scale.
+    const double slack = quantizer.reciprocal ? 4 * kFp32Roundoff : 0;
+    return {scales.low * (1 - slack), scales.high * (1 + slack)};
+}
+
+}  // namespace
+
+float Quantizer::scale_for(float amax) const {
+    const double qmax = info(format).max;
+    if (scale_type == DType::Fp32) {
+        const float scale = amax / static_cast<float>(qmax);
+        return scale == 0 ? 1 : scale;
+    }
+    const int exponent = amax == 0 ? kLeastScaleExponent : std::ilogb(amax) - std::ilogb(qmax);
+    return std::ldexp(1.0F, std::clamp(exponent, kLeastScaleExponent, kMostScaleExponent));
+}
+
+double Quantizer::code_for(float quotient) const {
+    const double qmax = info(format).max;
+    return round_to(format, std::clamp<double>(quotient, -qmax, qmax));
+}
+
+void Quantizer::through_wire(std::span<Enclosure> group) const {
+    float amax = 0;
+    bool certain = !reciprocal;
+    for (const Enclosure& x : group) {
+        amax = std::max(amax, static_cast<float>(std::abs(x.value)));
+        certain = certain && x.low == x.high;
+    }
+    const float scale = scale_for(amax);
+    const Interval scales = certain ? Interval{} : possible_scales(*this, group);
+    for (Enclosure& x : group) {
+        const double value = code_for(static_cast<float>(x.value) / scale) * scale;
+        Interval decoded;
+        if (!certain) {
+            decoded =
+                scale_type == DType::Fp32 ? decoded_with_fp32(*this, x, scales) : decoded_with_e8m0(*this, x, scales);
+        }
+        decoded.include(value);
+        x = {value, decoded.low, decoded.high};
+    }
+}
+
+void Quantizer::round_trip(std::span<float> group, DType dtype) const {
+    std::vector<Enclosure> values;
+    for (const float x : group) values.push_back(Enclosure::of(x));
+    through_wire(values);
+    for (size_t i = 0; i < group.size(); ++i)
+        group[i] = static_cast<float>(round_to(dtype, static_cast<float>(values[i].value)));
+}
+
+}  // namespace rankcheck::golden

@@ -1,0 +1,39 @@
+// The reference quantizer, and what it may give when its input is known only to lie in an interval.
+#pragma once
+
+#include <span>
+
+#include "core/dtype.h"
+
+namespace rankcheck::golden {
+
+// The model's value, and the limits within which other right implementations may land.
+struct Enclosure {
+    double value = 0;
+    double low = 0;
+    double high = 0;
+
+    static Enclosure of(double value) { return {value, value, value}; }
+    double radius() const { return high - value > value - low ? high - value : value - low; }
+    double magnitude() const { return high > -low ? high : -low; }
+};
+
+struct Quantizer {
+    DType format = DType::Int8;
+    DType scale_type = DType::Fp32;
+    bool reciprocal = false;  // see Arithmetic
+
+    // fp32: amax / qmax, or 1 where that is 0. e8m0: 2^(floor(log2 amax) - floor(log2 qmax)), at least 2^-127.
+    float scale_for(float amax) const;
+
+    // The quotient, saturated and rounded to the format.
+    double code_for(float quotient) const;
+
+    // Replaces one group of fp32 values by code * scale.
+    void through_wire(std::span<Enclosure> group) const;
+
+    // The same, with each product then rounded to fp32 and to `dtype`, as it is stored on arrival.
+    void round_trip(std::span<float> group, DType dtype) const;
+};
+
+}  // namespace rankcheck::golden
