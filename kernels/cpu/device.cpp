@@ -1,0 +1,50 @@
+// The host as a Device. Its stream is the calling thread.
+#include "kernels/device.h"
+
+#include <algorithm>
+#include <chrono>
+#include <new>
+
+namespace rankcheck {
+namespace {
+
+constexpr std::align_val_t kAlignment{256};
+
+class CpuDevice final : public Device {
+  public:
+    Backend backend() const override { return Backend::Cpu; }
+    std::string name() const override { return "cpu"; }
+    std::string uuid() const override { return ""; }
+    std::optional<size_t> free_memory() const override { return std::nullopt; }
+
+    std::byte* allocate(size_t bytes) override { return static_cast<std::byte*>(operator new(bytes, kAlignment)); }
+    void release(std::byte* memory) noexcept override { operator delete(memory, kAlignment); }
+
+    void upload(std::byte* target, std::span<const std::byte> source) override {
+        std::copy(source.begin(), source.end(), target);
+    }
+    void download(std::span<std::byte> target, const std::byte* source) override {
+        std::copy_n(source, target.size(), target.begin());
+    }
+    void poison(std::byte* target, size_t bytes) override { std::fill_n(target, bytes, std::byte{0xFF}); }
+
+    void* stream() const override { return nullptr; }
+    bool idle() override { return true; }
+
+    void start_timer() override { start_ = Clock::now(); }
+    void stop_timer() override { stop_ = Clock::now(); }
+    double elapsed_us() override { return std::chrono::duration<double, std::micro>(stop_ - start_).count(); }
+
+  private:
+    using Clock = std::chrono::steady_clock;
+    Clock::time_point start_;
+    Clock::time_point stop_;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> open_cpu_device() {
+    return std::make_unique<CpuDevice>();
+}
+
+}  // namespace rankcheck

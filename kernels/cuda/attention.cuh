@@ -1,0 +1,34 @@
+// What the attention kernels share.
+#pragma once
+
+#include "kernels/attention.h"
+#include "kernels/cuda/common.cuh"
+
+namespace rankcheck::kernels::cuda {
+
+constexpr float kHiddenScore = -INFINITY;
+
+// The score of a key in sight, from its dot product: scaled, capped, then masked.
+template <class T>
+__device__ float finish_score(const AttentionArgs& args, float dot, int64_t mask_row, int key) {
+    float score = dot * args.scale;
+    if (args.softcap > 0) score = args.softcap * tanhf(score / args.softcap);
+    const int64_t at = mask_row + key * args.mask_key_stride;
+    switch (args.mask_kind) {
+        case MaskKind::Additive: return score + to_float(as<T>(args.mask)[at]);
+        case MaskKind::Integer: return as<int32_t>(args.mask)[at] == 0 ? kHiddenScore : score;
+        case MaskKind::Bool: return as<uint8_t>(args.mask)[at] == 0 ? kHiddenScore : score;
+        default: return score;
+    }
+}
+
+// What to subtract from scores. While a row has seen nothing its top is -inf, and -inf minus -inf is NaN.
+__device__ inline float reference_point(float top) {
+    return top == kHiddenScore ? 0 : top;
+}
+
+// attention_mma.cu: prefill on tensor cores.
+bool suits_tensor_cores(const AttentionArgs& args);
+void attend_on_tensor_cores(const AttentionArgs& args, void* stream);
+
+}  // namespace rankcheck::kernels::cuda

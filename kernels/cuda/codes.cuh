@@ -1,0 +1,93 @@
+// The wire formats on the GPU: a code from a quotient, and a value from a code.
+#pragma once
+
+#include <cuda_fp8.h>
+
+#include "kernels/cuda/common.cuh"
+
+namespace rankcheck::kernels::cuda {
+
+// Every encode() takes a quotient within [-kMax, kMax] and rounds it to nearest even.
+template <int kWidth>
+struct IntegerCode {
+    static constexpr int kBits = kWidth;
+    static constexpr float kMax = (1 << (kBits - 1)) - 1;
+
+    __device__ static uint32_t encode(float x) {
+        return static_cast<uint32_t>(__float2int_rn(x)) & ((1U << kBits) - 1);
+    }
+    __device__ static float decode(uint32_t code) {
+        return static_cast<float>(static_cast<int32_t>(code << (32 - kBits)) >> (32 - kBits));
+    }
+};
+
+template <__nv_fp8_interpretation_t kKind>
+struct Fp8Code {
+    static constexpr int kBits = 8;
+    static constexpr float kMax = kKind == __NV_E4M3 ? 448 : 57344;
+
+    __device__ static uint32_t encode(float x) { return __nv_cvt_float_to_fp8(x, __NV_SATFINITE, kKind); }
+    __device__ static float decode(uint32_t code) {
+        return __half2float(__nv_cvt_fp8_to_halfraw(static_cast<__nv_fp8_storage_t>(code), kKind));
+    }
+};
+
+// Magnitudes 0, 0.5, 1, 1.5, 2, 3, 4, 6. Written out because cuda_fp4.h needs CUDA 12.8.
+struct Fp4Code {
+    static constexpr int kBits = 4;
+    static constexpr float kMax = 6;
+
+    __device__ static uint32_t encode(float x) {
+        const float a = fabsf(x);
+        // A tie goes up where the code above it is even.
+        const uint32_t magnitude = a > 5        ? 7
+                                   : a >= 3.5F  ? 6
+                                   : a > 2.5F   ? 5
+                                   : a >= 1.75F ? 4
+                                                : static_cast<uint32_t>(__float2int_rn(2 * a));
+        return magnitude | (__float_as_uint(x) >> 31 << 3);
+    }
+    __device__ static float decode(uint32_t code) {
+        const auto index = static_cast<float>(code & 7);
+        const float magnitude = index < 4 ? index / 2 : index < 6 ? index - 2 : 2 * index - 8;
+        return (code & 8) != 0 ? -magnitude : magnitude;
+    }
+};
+
+// Decoded only: nothing here quantizes to it.
+struct HiFloat8Code {
+    static constexpr int kBits = 8;
+
+    __device__ static float decode(uint32_t code) {
+        const uint32_t sign = (code & 0x80) << 24;
+        const uint32_t rest = code & 0x7F;
+        if (rest == 0) return sign != 0 ? NAN : 0;
+        if (rest == 0x6F) return __uint_as_float(sign | 0x7F800000);
+        if (rest < 8) return __uint_as_float(sign | (rest - 23 + 127) << 23);
+        const uint32_t mantissa_bits = rest >= 0x60 ? 1 : rest >= 0x40 ? 2 : 3;
+        const uint32_t least = rest >= 0x60 ? 8 : rest >= 0x40 ? 4 : rest >= 0x20 ? 2 : rest >= 0x10 ? 1 : 0;
+        const uint32_t field = rest >> mantissa_bits;
+        const uint32_t size = least == 0 ? 0 : least + field % least;
+        const uint32_t exponent = (field & least) != 0 ? 127 - size : 127 + size;
+        return __uint_as_float(sign | exponent << 23 | (rest & ((1U << mantissa_bits) - 1)) << (23 - mantissa_bits));
+    }
+};
+
+// Code 0 is 2^-127, a subnormal: shifting it into the exponent would give zero.
+__device__ inline float decode_e8m0(uint32_t code) {
+    return __uint_as_float(code == 0 ? 0x00400000 : code == 0xFF ? 0x7FC00000 : code << 23);
+}
+
+// Calls body(Code{}) for a format that can be quantized to.
+template <class Body>
+void with_code(DType format, const Body& body) {
+    switch (format) {
+        case DType::Int4: body(IntegerCode<4>{}); break;
+        case DType::Fp8E4M3: body(Fp8Code<__NV_E4M3>{}); break;
+        case DType::Fp8E5M2: body(Fp8Code<__NV_E5M2>{}); break;
+        case DType::Fp4E2M1: body(Fp4Code{}); break;
+        default: body(IntegerCode<8>{});
+    }
+}
+
+}  // namespace rankcheck::kernels::cuda

@@ -1,0 +1,150 @@
+// A GPU as a Device, through the CUDA runtime.
+#include "kernels/device.h"
+
+#include "core/error.h"
+#include "kernels/cuda/check.h"
+
+namespace rankcheck {
+
+void kernels::cuda::check(cudaError_t status, const char* what) {
+    if (status != cudaSuccess)
+        could_not_run("{} failed: {} (CUDA error {})", what, cudaGetErrorString(status), static_cast<int>(status));
+}
+
+namespace {
+
+using kernels::cuda::check;
+
+std::string cuda_version_text(int version) {
+    return version == 0 ? "" : fmt::format("{}.{}", version / 1000, version % 1000 / 10);
+}
+
+class CudaDevice final : public Device {
+  public:
+    explicit CudaDevice(int index) {
+        check(cudaSetDevice(index), "cudaSetDevice");
+        check(cudaGetDeviceProperties(&properties_, index), "cudaGetDeviceProperties");
+        if (properties_.major < 8) {
+            could_not_run("{} has compute capability {}.{}; the kernels need 8.0 or later", name(), properties_.major,
+                          properties_.minor);
+        }
+        check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "cudaStreamCreate");
+        check(cudaEventCreate(&start_), "cudaEventCreate");
+        check(cudaEventCreate(&stop_), "cudaEventCreate");
+    }
+    CudaDevice(const CudaDevice&) = delete;
+    CudaDevice& operator=(const CudaDevice&) = delete;
+
+    ~CudaDevice() override {
+        if (!settled()) return;
+        cudaEventDestroy(start_);
+        cudaEventDestroy(stop_);
+        cudaStreamDestroy(stream_);
+    }
+
+    Backend backend() const override { return Backend::Cuda; }
+    std::string name() const override { return properties_.name; }
+
+    // As nvidia-smi writes it.
+    std::string uuid() const override {
+        std::string text = "GPU";
+        for (int i = 0; i < 16; ++i) {
+            const bool dash = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
+            text += fmt::format("{}{:02x}", dash ? "-" : "", static_cast<unsigned char>(properties_.uuid.bytes[i]));
+        }
+        return text;
+    }
+
+    std::optional<size_t> free_memory() const override {
+        size_t free = 0;
+        size_t total = 0;
+        check(cudaMemGetInfo(&free, &total), "cudaMemGetInfo");
+        return free;
+    }
+
+    std::byte* allocate(size_t bytes) override {
+        void* memory = nullptr;
+        check(cudaMalloc(&memory, bytes), "cudaMalloc");
+        return static_cast<std::byte*>(memory);
+    }
+
+    void release(std::byte* memory) noexcept override {
+        if (settled()) cudaFree(memory);
+    }
+
+    void upload(std::byte* target, std::span<const std::byte> source) override {
+        copy(target, source.data(), source.size(), cudaMemcpyHostToDevice);
+    }
+
+    void download(std::span<std::byte> target, const std::byte* source) override {
+        copy(target.data(), source, target.size(), cudaMemcpyDeviceToHost);
+    }
+
+    void poison(std::byte* target, size_t bytes) override {
+        if (bytes > 0) check(cudaMemsetAsync(target, 0xFF, bytes, stream_), "cudaMemsetAsync");
+    }
+
+    void* stream() const override { return stream_; }
+
+    bool idle() override {
+        const cudaError_t status = cudaStreamQuery(stream_);
+        if (status == cudaErrorNotReady) return false;
+        check(status, "work queued on the GPU");
+        return true;
+    }
+
+    void start_timer() override { check(cudaEventRecord(start_, stream_), "cudaEventRecord"); }
+    void stop_timer() override { check(cudaEventRecord(stop_, stream_), "cudaEventRecord"); }
+
+    double elapsed_us() override {
+        float milliseconds = 0;
+        check(cudaEventElapsedTime(&milliseconds, start_, stop_), "cudaEventElapsedTime");
+        return milliseconds * 1000.0;
+    }
+
+  private:
+    // cudaFree waits for the device, for ever if a collective is stuck. What is still in use is left to process exit.
+    bool settled() const { return cudaStreamQuery(stream_) == cudaSuccess; }
+
+    void copy(void* target, const void* source, size_t bytes, cudaMemcpyKind kind) {
+        if (bytes > 0) check(cudaMemcpyAsync(target, source, bytes, kind, stream_), "cudaMemcpyAsync");
+        check(cudaStreamSynchronize(stream_), "work queued on the GPU");
+    }
+
+    cudaDeviceProp properties_{};
+    cudaStream_t stream_ = nullptr;
+    cudaEvent_t start_ = nullptr;
+    cudaEvent_t stop_ = nullptr;
+};
+
+}  // namespace
+
+CudaProbe probe_cuda() {
+    int runtime = 0;
+    int driver = 0;
+    int count = 0;  // left unwritten where there is no driver
+    cudaRuntimeGetVersion(&runtime);
+    cudaDriverGetVersion(&driver);
+    const cudaError_t status = cudaGetDeviceCount(&count);
+    CudaProbe probe{.built_in = true,
+                    .has_driver = driver > 0 && status != cudaErrorStubLibrary,
+                    .devices = status == cudaSuccess ? count : 0,
+                    .runtime_version = cuda_version_text(runtime),
+                    .driver_version = cuda_version_text(driver)};
+    if (probe.devices > 0) return probe;
+    if (!probe.has_driver) {
+        probe.failure = "no NVIDIA driver library (libcuda.so.1) was found";
+    } else if (status == cudaErrorInsufficientDriver) {
+        probe.failure = fmt::format("the driver supports CUDA {}, but this build needs {}", probe.driver_version,
+                                    probe.runtime_version);
+    } else {
+        probe.failure = status == cudaSuccess ? "the driver lists no GPU" : cudaGetErrorString(status);
+    }
+    return probe;
+}
+
+std::unique_ptr<Device> open_cuda_device(int index) {
+    return std::make_unique<CudaDevice>(index);
+}
+
+}  // namespace rankcheck

@@ -1,0 +1,64 @@
+#include "kernels/cuda/codes.cuh"
+#include "kernels/cuda/pack.cuh"
+#include "kernels/cuda/run.h"
+
+namespace rankcheck::kernels::cuda {
+namespace {
+
+constexpr int kSumThreads = 256;
+
+template <class Packed>
+__host__ __device__ int64_t packs_per_group(const Groups& groups) {
+    return (groups.layout.group + Packed::kValues - 1) / Packed::kValues;
+}
+
+template <class Code, bool kWide>
+__global__ void sum_kernel(SumArgs args) {
+    using Packed = Pack<Code::kBits, kWide>;
+    const Groups& groups = args.groups;
+    const int64_t packs = packs_per_group<Packed>(groups);
+    const int64_t part_bytes = groups.code_bytes();
+    for (int64_t index = thread_in_grid(); index < groups.count * packs; index += threads_in_grid()) {
+        const int64_t group = index / packs;
+        const int64_t offset = index % packs * Packed::kValues;
+        const int64_t count = groups.length(group) - offset;
+        if (count <= 0) continue;
+        const int64_t byte = groups.byte_offset(group) + offset * Code::kBits / 8;
+        Packed pack;
+        for (int part = 0; part < args.parts; ++part) {
+            const int64_t at = part * groups.count + group;
+            const float scale = groups.scale_type == DType::Fp32 ? as<float>(args.scales)[at]
+                                                                 : decode_e8m0(as<uint8_t>(args.scales)[at]);
+            pack.load_codes(args.codes + part * part_bytes + byte);
+#pragma unroll
+            for (int j = 0; j < Packed::kValues; ++j) {
+                // The intrinsics keep nvcc from fusing, so that every device gives the same bits.
+                pack.values[j] = __fadd_rn(pack.values[j], __fmul_rn(Code::decode(pack.code(j)), scale));
+            }
+        }
+        const int64_t first = groups.element_offset(group) + offset;
+        if (args.addend != nullptr) pack.add_values(args.addend_dtype, args.addend, first, count);
+        pack.store_values(args.dtype, args.out, first, count);
+    }
+}
+
+template <class Code, bool kWide>
+void sum(const SumArgs& args, void* stream) {
+    const int64_t packs = args.groups.count * packs_per_group<Pack<Code::kBits, kWide>>(args.groups);
+    launch("sum", sum_kernel<Code, kWide>, blocks_for(packs, kSumThreads), kSumThreads, 0, stream, args);
+}
+
+}  // namespace
+
+std::string_view run(const SumArgs& args, void* stream) {
+    const bool wide = fits_wide_packs(args.groups.layout, {args.codes, args.addend, args.out});
+    const auto with = [&]<class Code>(Code) { wide ? sum<Code, true>(args, stream) : sum<Code, false>(args, stream); };
+    if (args.groups.format == DType::HiFloat8) {
+        with(HiFloat8Code{});
+    } else {
+        with_code(args.groups.format, with);
+    }
+    return wide ? "sum_16b" : "sum";
+}
+
+}  // namespace rankcheck::kernels::cuda

@@ -1,0 +1,62 @@
+// Where an operator runs: memory, copies, one stream and a timer. Kernels are queued on it by kernels::launch.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+namespace rankcheck {
+
+enum class Backend { Cpu, Cuda };
+
+class Device {
+  public:
+    virtual ~Device() = default;
+
+    virtual Backend backend() const = 0;
+    virtual std::string name() const = 0;
+    virtual std::string uuid() const = 0;  // the same for ranks that share a GPU; empty for a CPU
+
+    // Empty where the memory is the host's own.
+    virtual std::optional<size_t> free_memory() const = 0;
+
+    // Aligned to 256 bytes.
+    virtual std::byte* allocate(size_t bytes) = 0;
+    virtual void release(std::byte* memory) noexcept = 0;
+
+    // These two wait for the stream.
+    virtual void upload(std::byte* target, std::span<const std::byte> source) = 0;
+    virtual void download(std::span<std::byte> target, const std::byte* source) = 0;
+
+    // Queues a fill with 0xFF, which is NaN in every float type that has one.
+    virtual void poison(std::byte* target, size_t bytes) = 0;
+
+    virtual void* stream() const = 0;
+
+    // Whether all queued work is done. Never blocks, and throws if that work failed.
+    virtual bool idle() = 0;
+
+    // The time between two points in the stream, known once it is idle.
+    virtual void start_timer() = 0;
+    virtual void stop_timer() = 0;
+    virtual double elapsed_us() = 0;
+};
+
+std::unique_ptr<Device> open_cpu_device();
+
+// What the CUDA runtime finds on this node.
+struct CudaProbe {
+    bool built_in = false;    // false in a CPU-only build
+    bool has_driver = false;  // a driver answered, whether or not it works
+    int devices = 0;
+    std::string failure;  // why there is no device
+    std::string runtime_version;
+    std::string driver_version;
+};
+
+CudaProbe probe_cuda();
+std::unique_ptr<Device> open_cuda_device(int index);
+
+}  // namespace rankcheck
