@@ -1,0 +1,15 @@
+// Takes the place of nccl_transport.cpp in a CPU-only build.
+#include "comm/transports.h"
+#include "core/error.h"
+
+namespace rankcheck {
+
+std::unique_ptr<Transport> open_nccl_transport(const Control& /*control*/, MPI_Comm /*group*/, Device& /*device*/) {
+    could_not_run("this build has no NCCL");
+}
+
+std::string nccl_version() {
+    return "";
+}
+
+}  // namespace rankcheck

@@ -1,0 +1,23 @@
+// The transports. `group` is from Control::group, and opening one is collective within it.
+#pragma once
+
+#include <mpi.h>
+
+#include <memory>
+#include <string>
+
+#include "comm/transport.h"
+
+namespace rankcheck {
+
+class Control;
+
+// A GPU's memory is staged through the host, so ranks may share one.
+std::unique_ptr<Transport> open_mpi_transport(const Control& control, MPI_Comm group, Device& device);
+
+std::unique_ptr<Transport> open_nccl_transport(const Control& control, MPI_Comm group, Device& device);
+
+// Of the loaded library, or empty if there is none.
+std::string nccl_version();
+
+}  // namespace rankcheck

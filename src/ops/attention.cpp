@@ -1,0 +1,212 @@
+// Attention on one rank, with masks, packed sequences, windows, a soft cap or a KV cache.
+#include <algorithm>
+#include <cmath>
+
+#include "ops/declarations.h"
+#include "ops/kv_cache.h"
+#include "ops/mask.h"
+
+namespace rankcheck {
+namespace {
+
+const Names kAttentionAxes = {"batch", "tokens", "heads", "head_dim"};
+
+std::vector<int64_t> read_cu_seqlens(Keys& keys) {
+    std::vector<int64_t> offsets = keys.integers("cu_seqlens", 0).value_or(std::vector<int64_t>{});
+    if (!keys.has("cu_seqlens")) return offsets;
+    if (!std::is_sorted(offsets.begin(), offsets.end()))
+        keys.fail("cu_seqlens", "cu_seqlens must not decrease, but is {}", to_string(offsets));
+    if (offsets.size() < 2 || offsets.front() != 0 || offsets.back() == 0) {
+        keys.fail("cu_seqlens", "cu_seqlens must run from 0 to the number of tokens, but is {}", to_string(offsets));
+    }
+    return offsets;
+}
+
+golden::Sight read_sight(Keys& keys, bool causal) {
+    const std::vector<int64_t> window = keys.integers("window", -1).value_or(std::vector<int64_t>{-1, -1});
+    if (window.size() != 2) keys.fail("window", "window must be [left, right], with -1 for no limit");
+    return {causal, window[0], window[1]};
+}
+
+double read_softcap(Keys& keys) {
+    const double softcap = keys.real("softcap", 0);
+    if (softcap != 0 && !(softcap > 1e-30 && softcap < 1e30))
+        keys.fail("softcap", "softcap must be positive and finite, or 0 for none, not {}", softcap);
+    return softcap;
+}
+
+class Attention final : public Operator {
+  public:
+    explicit Attention(const Description& description)
+        : heads_(Heads::read(description, kAttentionAxes, 4)),
+          sight_(read_sight(description.keys, heads_.causal)),
+          softcap_(read_softcap(description.keys)),
+          cu_seqlens_(read_cu_seqlens(description.keys)) {
+        Keys& keys = description.keys;
+        const std::vector<golden::CacheStep> steps = read_cache_steps(keys);
+        int64_t implied = cu_seqlens_.empty() ? 0 : cu_seqlens_.back();
+        for (const golden::CacheStep& step : steps) implied += step.append;
+        if (!steps.empty() && !cu_seqlens_.empty()) keys.fail("cu_seqlens", "cu_seqlens cannot be combined with steps");
+
+        const auto q = description.file_shape("q", kAttentionAxes);
+        batch_ = description.extent("batch", 1, q[0]);
+        q_len_ = description.extent("q_len", implied > 0 ? implied : 80, q[1]);
+        kv_len_ = description.extent("kv_len", q_len_, description.file_shape("k", kAttentionAxes)[1]);
+        if (implied > 0 && (q_len_ != implied || kv_len_ != implied)) {
+            const char* key = steps.empty() ? "cu_seqlens" : "steps";
+            keys.fail(key, "{} covers {} tokens, but q_len is {} and kv_len is {}", key, implied, q_len_, kv_len_);
+        }
+        inputs_ = heads_.inputs(description, {batch_, q_len_}, {batch_, kv_len_});
+        mask_ = Mask::read(description, {batch_, heads_.heads, q_len_, kv_len_});
+        if (mask_) inputs_.push_back(mask_->input());
+        if (mask_ && !steps.empty())
+            keys.fail("steps", "a mask cannot be combined with steps, since the keys change with each step");
+        if (!steps.empty()) cache_.emplace(steps, batch_, heads_);
+    }
+
+    std::vector<InputSpec> inputs(int /*rank*/) const override { return inputs_; }
+    Shape output_shape(int /*rank*/) const override { return inputs_[0].shape; }
+    int64_t golden_bytes() const override { return heads_.golden_bytes(kv_len_); }
+
+    std::vector<BufferSpec> workspace(int /*rank*/) const override {
+        std::vector<BufferSpec> specs = cache_ ? cache_->workspace() : std::vector<BufferSpec>{};
+        int64_t partials = cache_ ? 0 : partial_bytes(q_len_, kv_len_);
+        for (size_t step = 0; cache_ && step < cache_->steps().size(); ++step) {
+            partials = std::max(partials, partial_bytes(cache_->steps()[step].append, cache_->length_after(step)));
+        }
+        specs.push_back({"partials", partials});
+        Bytes offsets(cu_seqlens_.size() * sizeof(int32_t));
+        for (int64_t i = 0; i < std::ssize(cu_seqlens_); ++i)
+            store(DType::Int32, offsets.data(), i, static_cast<double>(cu_seqlens_[i]));
+        specs.push_back({"cu_seqlens", std::ssize(offsets), offsets});
+        return specs;
+    }
+
+    void run(Execution& execution) const override {
+        kernels::AttentionArgs args = kernel_args(execution);
+        const auto attend = [&](int64_t queries) {
+            args.q_len = static_cast<int>(queries);
+            args.splits = kernels::splits_for(args.q_len, args.kv_len);
+            execution.launch("attention", args);
+        };
+        if (!cache_) return attend(q_len_);
+        for (size_t step = 0; step < cache_->steps().size(); ++step) {
+            cache_->advance(execution, step, args);
+            const int64_t queries = cache_->steps()[step].append;
+            if (queries > 0) attend(queries);
+            args.q += queries * args.q_strides.token * size_of(args.dtype);
+            args.out += queries * args.q_strides.token * size_of(args.dtype);
+        }
+    }
+
+    Expectation expect(const Inputs& inputs, int rank, const golden::Arithmetic& arithmetic) const override {
+        const auto reader = [&](const InputSpec& spec) {
+            return [&](int64_t batch, int64_t token, int64_t head, std::span<float> row) {
+                inputs.read(spec.name, rank, ((batch * spec.shape[1] + token) * spec.shape[2] + head) * spec.shape[3],
+                            row);
+            };
+        };
+        golden::AttentionProblem problem = heads_.golden_problem(arithmetic);
+        problem.batch = batch_;
+        problem.q_len = q_len_;
+        problem.kv_len = kv_len_;
+        problem.softcap = softcap_;
+        problem.q = reader(inputs_[0]);
+        problem.k = reader(inputs_[1]);
+        problem.v = reader(inputs_[2]);
+        problem.bias = [&](int64_t batch, int64_t query, int64_t head, std::span<double> bias) {
+            cache_ ? hide_outside_cache(query, bias) : hide_out_of_sight(query, bias);
+            if (mask_) mask_->apply(inputs, rank, batch, query, head, bias);
+        };
+        return golden::attention(problem);
+    }
+
+  private:
+    int64_t partial_bytes(int64_t queries, int64_t keys) const {
+        const int splits = kernels::splits_for(queries, keys);
+        return splits == 1 ? 0
+                           : elements({batch_, queries, heads_.heads, splits, 2 + heads_.dim, size_of(DType::Fp32)});
+    }
+
+    kernels::AttentionArgs kernel_args(Execution& execution) const {
+        const auto strides = [](const InputSpec& spec) {
+            return kernels::HeadStrides{spec.shape[1] * spec.shape[2] * spec.shape[3], spec.shape[2] * spec.shape[3],
+                                        spec.shape[3]};
+        };
+        kernels::AttentionArgs args = heads_.kernel_args();
+        args.q = execution.buffer("q");
+        args.k = execution.buffer("k");
+        args.v = execution.buffer("v");
+        args.out = execution.buffer("out");
+        args.q_strides = strides(inputs_[0]);
+        args.k_strides = args.v_strides = strides(inputs_[1]);
+        args.batch = static_cast<int>(batch_);
+        args.kv_len = static_cast<int>(kv_len_);
+        args.softcap = static_cast<float>(softcap_);
+        args.left = static_cast<int>(sight_.left);
+        if (!sight_.causal) args.right = static_cast<int>(sight_.right);
+        args.partials = reinterpret_cast<float*>(execution.buffer("partials"));
+        if (mask_) mask_->attach(execution, args);
+        if (cu_seqlens_.empty()) return args;
+        args.cu_seqlens = reinterpret_cast<const int32_t*>(execution.buffer("cu_seqlens"));
+        args.sequences = static_cast<int>(cu_seqlens_.size()) - 1;
+        for (size_t i = 1; i < cu_seqlens_.size(); ++i) {
+            args.longest_sequence =
+                std::max(args.longest_sequence, static_cast<int>(cu_seqlens_[i] - cu_seqlens_[i - 1]));
+        }
+        return args;
+    }
+
+    void hide_out_of_sight(int64_t query, std::span<double> bias) const {
+        const auto next = std::upper_bound(cu_seqlens_.begin(), cu_seqlens_.end(), query);
+        const Range sequence = cu_seqlens_.empty() ? Range{0, kv_len_} : Range{next[-1], *next};
+        for (int64_t key = 0; key < kv_len_; ++key) {
+            if (!sequence.holds(key) || !sight_.sees(query + kv_len_ - q_len_, key)) bias[key] = -HUGE_VAL;
+        }
+    }
+
+    void hide_outside_cache(int64_t query, std::span<double> bias) const {
+        const std::vector<int64_t> tokens = golden::cache_seen_by(cache_->steps(), query);
+        const int64_t position = std::find(tokens.begin(), tokens.end(), query) - tokens.begin();
+        std::fill(bias.begin(), bias.end(), -HUGE_VAL);
+        for (int64_t slot = 0; slot < std::ssize(tokens); ++slot) {
+            if (sight_.sees(position, slot)) bias[tokens[slot]] = 0;
+        }
+    }
+
+    Heads heads_;
+    golden::Sight sight_;
+    double softcap_;
+    std::vector<int64_t> cu_seqlens_;
+    int64_t batch_;
+    int64_t q_len_;
+    int64_t kv_len_;
+    std::vector<InputSpec> inputs_;
+    std::optional<Mask> mask_;
+    std::optional<KvCache> cache_;
+};
+
+}  // namespace
+
+OperatorType attention_type() {
+    std::vector<KeyHelp> keys = {
+        {"batch", "sequences of the same length"}, {"q_len", "queries"}, {"kv_len", "keys (default: q_len)"}};
+    keys.insert(keys.end(), Heads::keys().begin(), Heads::keys().end());
+    keys.insert(keys.end(), {{"window", "[left, right], inclusive; -1 for no limit"},
+                             {"softcap", "c * tanh(score / c), before the mask"},
+                             {"cu_seqlens", "offsets of packed sequences, from 0 to q_len"},
+                             {"steps", "a KV cache: [{append, remove, keep = [[begin, length]]}]"},
+                             {"mask", "generate a mask: none, float, int or bool"},
+                             {"mask_shape", "of that mask (default: [q_len, kv_len])"}});
+    return {.name = "attention",
+            .summary = "softmax attention on each rank: prefill, decode and KV cache",
+            .keys = keys,
+            .inputs = {"q", "k", "v"},
+            .optional_inputs = {"mask"},
+            .arithmetic = attention_arithmetic_keys(),
+            .make = [](Description& description) -> std::unique_ptr<Operator> {
+                return std::make_unique<Attention>(description);
+            }};
+}
+
+}  // namespace rankcheck

@@ -1,0 +1,64 @@
+#include "ops/heads.h"
+
+#include <cmath>
+
+namespace rankcheck {
+
+const std::vector<KeyHelp>& Heads::keys() {
+    static const std::vector<KeyHelp> kKeys = {
+        {"heads", "query heads"},
+        {"kv_heads", "key and value heads; must divide heads (default: heads)"},
+        {"head_dim", "1 to 256"},
+        {"causal", "aligned bottom-right"},
+        {"scale", "of the scores (default: 1 / sqrt(head_dim))"},
+    };
+    return kKeys;
+}
+
+Heads Heads::read(const Description& description, const Names& axes, int64_t default_heads) {
+    Keys& keys = description.keys;
+    const auto q = description.file_shape("q", axes);
+    const auto k = description.file_shape("k", axes);
+    const int64_t heads = description.extent("heads", default_heads, q[axes.size() - 2]);
+    const int64_t kv_heads = description.extent("kv_heads", heads, k[axes.size() - 2]);
+    const int64_t dim = description.extent("head_dim", 64, q[axes.size() - 1]);
+    if (heads % kv_heads != 0)
+        keys.fail(keys.has("kv_heads") ? "kv_heads" : "heads", "heads ({}) must be a multiple of kv_heads ({})", heads,
+                  kv_heads);
+    if (dim > kernels::kLargestHeadDim)
+        keys.fail("head_dim", "head_dim must be at most {}, not {}", kernels::kLargestHeadDim, dim);
+    const double scale = keys.real("scale", 1 / std::sqrt(static_cast<double>(dim)));
+    if (!std::isfinite(round_to(DType::Fp32, scale))) keys.fail("scale", "scale must be finite in fp32, not {}", scale);
+    return {description.dtype, heads, kv_heads, dim, scale, keys.flag("causal", false)};
+}
+
+std::vector<InputSpec> Heads::inputs(const Description& description, const Shape& q_tokens,
+                                     const Shape& kv_tokens) const {
+    const auto input = [&](const char* name, Shape shape, int64_t count, Role role) {
+        shape.insert(shape.end(), {count, dim});
+        elements(shape);
+        return description.input(name, shape, role, dim, count * dim);
+    };
+    return {input("q", q_tokens, heads, Role::Query), input("k", kv_tokens, kv_heads, Role::Key),
+            input("v", kv_tokens, kv_heads, Role::Value)};
+}
+
+kernels::AttentionArgs Heads::kernel_args() const {
+    return {.dtype = dtype,
+            .heads = static_cast<int>(heads),
+            .head_dim = static_cast<int>(dim),
+            .heads_per_kv = static_cast<int>(per_kv()),
+            .scale = static_cast<float>(scale),
+            .right = causal ? 0 : -1};
+}
+
+golden::AttentionProblem Heads::golden_problem(const golden::Arithmetic& arithmetic) const {
+    return {.dtype = dtype,
+            .heads = heads,
+            .head_dim = dim,
+            .heads_per_kv = per_kv(),
+            .scale = scale,
+            .arithmetic = arithmetic};
+}
+
+}  // namespace rankcheck

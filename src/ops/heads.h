@@ -1,0 +1,34 @@
+// The keys that both attention operators share.
+#pragma once
+
+#include "golden/attention.h"
+#include "ops/operator.h"
+
+namespace rankcheck {
+
+struct Heads {
+    DType dtype;
+    int64_t heads;
+    int64_t kv_heads;
+    int64_t dim;
+    double scale;
+    bool causal;
+
+    // `axes` are those of the q and k files, which end in heads and head_dim.
+    static Heads read(const Description& description, const Names& axes, int64_t default_heads);
+    static const std::vector<KeyHelp>& keys();
+
+    int64_t per_kv() const { return heads / kv_heads; }
+
+    // q, k and v, each with `tokens` in front of its heads.
+    std::vector<InputSpec> inputs(const Description& description, const Shape& q_tokens, const Shape& kv_tokens) const;
+
+    // With all filled in that these keys decide.
+    kernels::AttentionArgs kernel_args() const;
+    golden::AttentionProblem golden_problem(const golden::Arithmetic& arithmetic) const;
+
+    // Of a golden over `kv_len` keys: a KV head, and what each thread keeps for a row.
+    int64_t golden_bytes(int64_t kv_len) const { return kv_len * (8 * dim + 1024); }
+};
+
+}  // namespace rankcheck

@@ -1,0 +1,120 @@
+#include "ops/inputs.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/parallel.h"
+
+namespace rankcheck {
+namespace {
+
+constexpr int64_t kBlock = 1 << 14;  // elements handled at a time
+
+// An integer mask keeps only what fp32 holds exactly. Any value but 0 shows its key.
+double as_given_to_operator(const InputSpec& spec, double value) {
+    if (spec.dtype == DType::Bool) return value != 0 ? 1 : 0;
+    if (spec.dtype == DType::Int32) return std::clamp(value, -0x1p24, 0x1p24);
+    return round_to(spec.dtype, value);
+}
+
+// Empty if the value will do.
+std::string objection_to(const InputSpec& spec, double value) {
+    const double given = as_given_to_operator(spec, value);
+    if (spec.reading == InputSpec::Reading::Mask) {
+        return std::isfinite(given) || given == -HUGE_VAL
+                   ? ""
+                   : fmt::format("but a mask holds finite {} values or -inf", name_of(spec.dtype));
+    }
+    if (!std::isfinite(value)) return "but inputs must be finite";
+    // A scale computed in fp64 is not an fp32 value, and a kernel could only round it.
+    if (spec.reading == InputSpec::Reading::Exact && spec.dtype != DType::Fp32 && given != value) {
+        return fmt::format("which is not a value of {}", name_of(spec.dtype));
+    }
+    return std::isfinite(given) ? "" : fmt::format("which is too large for {}", name_of(spec.dtype));
+}
+
+}  // namespace
+
+InputFiles::InputFiles(const Value& patterns, const std::string& subject, TensorOpener open)
+    : patterns_(patterns), keys_(patterns, subject), open_(std::move(open)) {}
+
+const StoredTensor& InputFiles::get(const std::string& name, int rank) const {
+    const std::string path = replace_all(patterns_.find(name)->text, "{rank}", std::to_string(rank));
+    const std::lock_guard lock(mutex_);
+    std::unique_ptr<StoredTensor>& tensor = opened_[name + '\n' + path];
+    if (tensor) return *tensor;
+    try {
+        const auto untyped = untyped_.find(name);
+        tensor = open_(path, untyped != untyped_.end() ? std::optional(untyped->second) : std::nullopt);
+    } catch (const Error& error) {
+        keys_.fail(name, "input {}: {}", name, error.what());
+    }
+    return *tensor;
+}
+
+Shape InputFiles::shape(const std::string& name, int rank, const Names& axes) const {
+    const StoredTensor& file = get(name, rank);
+    if (file.shape().size() != axes.size()) {
+        keys_.fail(name, "input {}: {} has shape {}, but must be [{}]", name, printable(file.path()),
+                   to_string(file.shape()), join(axes, ", "));
+    }
+    return file.shape();
+}
+
+Inputs::Inputs(const SpecsOf& specs_of, int ranks, const InputFiles& files, uint64_t seed, int first_rank)
+    : files_(files), seed_(seed), first_rank_(first_rank) {
+    for (int rank = 0; rank < ranks; ++rank) specs_.push_back(specs_of(rank));
+}
+
+const InputSpec& Inputs::spec(std::string_view name, int rank) const {
+    for (const InputSpec& each : specs_[rank]) {
+        if (each.name == name) return each;
+    }
+    could_not_run("the operator has no input '{}'", name);
+}
+
+void Inputs::read(std::string_view name, int rank, int64_t offset, std::span<float> values) const {
+    const InputSpec& input = spec(name, rank);
+    std::vector<double> raw(values.size());
+    if (files_.has(name)) {
+        files_.get(input.name, rank).read(offset, raw);
+    } else {
+        input.generate({seed_, first_rank_ + rank, first_rank_, offset}, raw);
+    }
+    for (size_t i = 0; i < raw.size(); ++i) values[i] = static_cast<float>(as_given_to_operator(input, raw[i]));
+}
+
+std::vector<float> Inputs::whole(std::string_view name, int rank) const {
+    const int64_t count = elements(spec(name, rank).shape);
+    std::vector<float> values(count);
+    parallel_for(ceil_div(count, kBlock), [&](int64_t block) {
+        read(name, rank, block * kBlock,
+             std::span(values).subspan(block * kBlock, std::min(kBlock, count - block * kBlock)));
+    });
+    return values;
+}
+
+void Inputs::check_files(int rank) const {
+    for (const InputSpec& input : specs_[rank]) {
+        if (!files_.has(input.name)) continue;
+        const StoredTensor& file = files_.get(input.name, rank);
+        if (file.shape() != input.shape) {
+            files_.keys().fail(input.name, "input {}: {} has shape {}, but this case needs {}", input.name,
+                               printable(file.path()), to_string(file.shape()), to_string(input.shape));
+        }
+        const int64_t count = elements(input.shape);
+        std::vector<double> block;
+        for (int64_t offset = 0; offset < count; offset += kBlock) {
+            block.resize(std::min(kBlock, count - offset));
+            file.read(offset, block);
+            for (int64_t i = 0; i < std::ssize(block); ++i) {
+                const std::string objection = objection_to(input, block[i]);
+                if (objection.empty()) continue;
+                files_.keys().fail(input.name, "input {}: {} holds {} at {}, {}", input.name, printable(file.path()),
+                                   block[i], to_string(coordinates(input.shape, offset + i)), objection);
+            }
+        }
+    }
+}
+
+}  // namespace rankcheck

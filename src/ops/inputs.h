@@ -1,0 +1,98 @@
+// An operator's inputs. Any rank can have any slice of any rank's, from the seed or from the user's files.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/keys.h"
+#include "core/tensor.h"
+
+namespace rankcheck {
+
+// Which slice to generate. Ranks are the job's, so that no two groups have the same data.
+struct Draw {
+    uint64_t seed;
+    int rank;
+    int first_rank;  // of the group
+    int64_t offset;
+};
+
+using Generator = std::function<void(const Draw& draw, std::span<double> values)>;
+
+struct InputSpec {
+    enum class Reading {
+        Rounded,  // to `dtype`
+        Exact,    // a code or a scale: it must be a value of `dtype` already
+        Mask,     // rounded, and may be -inf
+    };
+
+    std::string name;
+    Shape shape;
+    DType dtype = DType::Fp32;
+    Generator generate;
+    Reading reading = Reading::Rounded;
+
+    // Set where the values do not simply follow each other on the device.
+    std::function<Bytes(std::span<const float>)> lay_out;
+    int64_t laid_out_bytes = 0;
+
+    int64_t device_bytes() const { return lay_out ? laid_out_bytes : elements(shape) * size_of(dtype); }
+};
+
+// `untyped` is the type to assume for a file that does not state its own.
+using TensorOpener =
+    std::function<std::unique_ptr<StoredTensor>(const std::string& path, std::optional<DType> untyped)>;
+
+// The files of [case.inputs], opened as they are asked for.
+class InputFiles {
+  public:
+    InputFiles(const Value& patterns, const std::string& subject, TensorOpener open);
+
+    bool has(std::string_view name) const { return keys_.has(name); }
+    const Keys& keys() const { return keys_; }
+    void assume_type(const std::string& name, DType dtype) { untyped_[name] = dtype; }
+
+    const StoredTensor& get(const std::string& name, int rank) const;
+
+    // The shape of a file that must have one extent for each of `axes`, such as "[bs, hidden]".
+    Shape shape(const std::string& name, int rank, const Names& axes) const;
+
+  private:
+    Value patterns_;
+    Keys keys_;
+    TensorOpener open_;
+    std::map<std::string, DType> untyped_;
+    mutable std::mutex mutex_;
+    mutable std::map<std::string, std::unique_ptr<StoredTensor>> opened_;
+};
+
+// The inputs of one group of ranks. Ranks here count from the group's first.
+class Inputs {
+  public:
+    using SpecsOf = std::function<std::vector<InputSpec>(int rank)>;
+
+    Inputs(const SpecsOf& specs_of, int ranks, const InputFiles& files, uint64_t seed, int first_rank);
+
+    const std::vector<InputSpec>& specs(int rank) const { return specs_[rank]; }
+    const InputSpec& spec(std::string_view name, int rank) const;
+
+    // Values as the operator gets them. Safe to call from several threads.
+    void read(std::string_view name, int rank, int64_t offset, std::span<float> values) const;
+    std::vector<float> whole(std::string_view name, int rank) const;
+
+    // Refuses a file of the wrong shape, or with a value that the input cannot hold.
+    void check_files(int rank) const;
+
+  private:
+    std::vector<std::vector<InputSpec>> specs_;
+    const InputFiles& files_;
+    uint64_t seed_;
+    int first_rank_;
+};
+
+}  // namespace rankcheck

@@ -1,0 +1,25 @@
+// The mask tensor of the attention operator, which broadcasts to [B, H, Lq, Lk].
+#pragma once
+
+#include "ops/operator.h"
+
+namespace rankcheck {
+
+class Mask {
+  public:
+    // Empty if the case has no mask. `full` is [B, H, Lq, Lk].
+    static std::optional<Mask> read(const Description& description, const Shape& full);
+
+    const InputSpec& input() const { return input_; }
+    void attach(Execution& execution, kernels::AttentionArgs& args) const;
+
+    // Adds one query's row to `bias`, with -infinity where it hides.
+    void apply(const Inputs& inputs, int rank, int64_t batch, int64_t query, int64_t head,
+               std::span<double> bias) const;
+
+  private:
+    InputSpec input_;
+    Shape padded_;  // with leading 1s, to four axes
+};
+
+}  // namespace rankcheck

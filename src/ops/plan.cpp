@@ -1,0 +1,128 @@
+#include "ops/plan.h"
+
+#include <algorithm>
+
+#include "ops/declarations.h"
+
+namespace rankcheck {
+namespace {
+
+constexpr int64_t kMostRanks = 1 << 20;
+
+Names known_keys(const OperatorType& type) {
+    Names names = {"name", "op", "inputs", "arithmetic", "sweep"};
+    for (const auto* keys : {&common_keys(), &type.keys}) {
+        for (const KeyHelp& key : *keys) names.push_back(key.name);
+    }
+    return names;
+}
+
+// True if the inputs come from files.
+bool check_input_names(const OperatorType& type, const InputFiles& files) {
+    Names known = type.inputs;
+    known.insert(known.end(), type.optional_inputs.begin(), type.optional_inputs.end());
+    files.keys().refuse_unknown(known, "input");
+    const auto given =
+        std::find_if(type.inputs.begin(), type.inputs.end(), [&](auto& name) { return files.has(name); });
+    if (given == type.inputs.end()) return false;
+    for (const std::string& name : type.inputs) {
+        if (!files.has(name))
+            files.keys().fail(*given, "[case.inputs] names {} but not {}; give all of {}", *given, name,
+                              join(type.inputs, ", "));
+    }
+    return true;
+}
+
+}  // namespace
+
+const std::vector<KeyHelp>& common_keys() {
+    static const std::vector<KeyHelp> kKeys = {
+        {"dtype", "bf16, fp16 or fp32"},
+        {"ranks", "run on consecutive groups of this many ranks (default: the whole job)"},
+        {"data", join(data_names(), ", ")},
+    };
+    return kKeys;
+}
+
+Plan::Plan(Case source, const TensorOpener& open, std::optional<int> job_ranks, int fallback_ranks)
+    : source_(std::move(source)),
+      type_(find_operator(source_.op)),
+      files_(std::make_unique<InputFiles>(source_.inputs, source_.subject(), open)) {
+    Keys keys(source_.keys, source_.subject());
+    if (type_ == nullptr)
+        keys.fail("op", "unknown op '{}'; {}", printable(source_.op), suggest(source_.op, operator_names()));
+    keys.refuse_unknown(known_keys(*type_));
+    dtype_ = keys.dtype("dtype", {DType::Bf16, DType::Fp16, DType::Fp32});
+    ranks_ = static_cast<int>(keys.integer("ranks", job_ranks.value_or(fallback_ranks), 1, kMostRanks));
+    job_ranks_ = job_ranks.value_or(ranks_);
+    if (job_ranks_ % ranks_ != 0) {
+        keys.fail("ranks", "ranks = {}, but the job has {}; start it with mpirun -n {} or a multiple", ranks_,
+                  job_ranks_, ranks_);
+    }
+
+    DataKind data = DataKind::Normal;
+    if (!check_input_names(*type_, *files_)) {
+        data = static_cast<DataKind>(keys.choice("data", data_names()));
+    } else if (keys.has("data")) {
+        keys.fail("data", "data picks a generator, but the inputs come from files; leave it out");
+    }
+    for (const Value& pattern : source_.inputs.items) files_->assume_type(pattern.key, dtype_);
+
+    Description description{keys, *files_, ranks_, dtype_, data};
+    try {
+        op_ = type_->make(description);
+        footprint(0);
+    } catch (const std::length_error& error) {
+        keys.fail("", "{}; choose a smaller shape", error.what());
+    }
+
+    Keys declared(source_.arithmetic, source_.subject());
+    declared.refuse_unknown(type_->arithmetic, "arithmetic key");
+    arithmetic_ = read_arithmetic(declared, dtype_);
+    resolved_ = keys.resolved();
+    if (!source_.arithmetic.items.empty()) resolved_.set("arithmetic", declared.resolved());
+}
+
+std::string Plan::identity() const {
+    std::string text = fmt::format("op = \"{}\"\n", type_->name);
+    for (const Value& key : resolved_.items) text += fmt::format("{} = {}\n", key.key, key.toml());
+    return text;
+}
+
+std::string Plan::format() const {
+    const Value* format = resolved_.find(resolved_.find("format") != nullptr ? "format" : "exchange_format");
+    return format != nullptr ? format->text : "";
+}
+
+Plan::Footprint Plan::footprint(int job_rank) const {
+    // The golden's five terms and the output in fp64, with room for the copies made while reading and judging it.
+    constexpr int64_t kHostBytesPerOutput = 64;
+    const int rank = job_rank % ranks_;
+    const int64_t outputs = elements(op_->output_shape(rank));
+    Footprint bytes{.device = outputs * size_of(dtype_), .host = outputs * kHostBytesPerOutput + op_->golden_bytes()};
+    for (const InputSpec& input : op_->inputs(rank)) {
+        bytes.device += input.device_bytes();
+        bytes.host += elements(input.shape) * 2 * size_of(DType::Fp32) + 2 * input.device_bytes();
+    }
+    for (const BufferSpec& buffer : op_->workspace(rank)) bytes.device += buffer.bytes;
+    return bytes;
+}
+
+Inputs Plan::inputs(uint64_t seed, int job_rank) const {
+    return {[this](int rank) { return op_->inputs(rank); }, ranks_, *files_, seed, job_rank - job_rank % ranks_};
+}
+
+void Plan::check_inputs(int job_rank) const {
+    if (source_.inputs.items.empty()) return;
+    const Inputs all = inputs(0, job_rank);
+    all.check_files(job_rank % ranks_);
+    op_->check_inputs(all, job_rank % ranks_);
+}
+
+Expectation Plan::expect(const Inputs& inputs, int rank, const golden::Arithmetic& arithmetic) const {
+    Expectation expectation = op_->expect(inputs, rank, arithmetic);
+    if (arithmetic.truncated_output) golden::allow_truncation(expectation);
+    return expectation;
+}
+
+}  // namespace rankcheck

@@ -1,0 +1,65 @@
+// A case whose keys have been read and checked, for a job of a given size.
+#pragma once
+
+#include <memory>
+
+#include "core/case.h"
+#include "ops/operator.h"
+
+namespace rankcheck {
+
+// The keys that every operator takes.
+const std::vector<KeyHelp>& common_keys();
+
+class Plan {
+  public:
+    // Without `job_ranks`, the job is as large as the case's `ranks`, or else `fallback_ranks`.
+    Plan(Case source, const TensorOpener& open, std::optional<int> job_ranks, int fallback_ranks = 1);
+
+    const Case& source() const { return source_; }
+    const std::string& name() const { return source_.name; }
+    const OperatorType& type() const { return *type_; }
+    const Operator& op() const { return *op_; }
+    DType dtype() const { return dtype_; }
+    int ranks() const { return ranks_; }  // of a group
+    int job_ranks() const { return job_ranks_; }
+
+    // Every key with its value, defaults included, and the declared arithmetic as the table "arithmetic".
+    const Value& resolved() const { return resolved_; }
+
+    // All that decides the answer besides the seed and the content of files, as TOML.
+    std::string identity() const;
+
+    // The quantization's name, or empty for an operator that has none.
+    std::string format() const;
+
+    // The bytes that one rank needs at most.
+    struct Footprint {
+        int64_t device;
+        int64_t host;
+    };
+    Footprint footprint(int job_rank) const;
+
+    // Of the group that holds a rank of the job. They refer to this plan.
+    Inputs inputs(uint64_t seed, int job_rank) const;
+
+    // Reads one rank's files through, and refuses what is wrong with them.
+    void check_inputs(int job_rank) const;
+
+    Expectation expect(const Inputs& inputs, int rank) const { return expect(inputs, rank, arithmetic_); }
+    Expectation expect(const Inputs& inputs, int rank, const golden::Arithmetic& arithmetic) const;
+    const golden::Arithmetic& arithmetic() const { return arithmetic_; }
+
+  private:
+    Case source_;
+    const OperatorType* type_;
+    std::unique_ptr<InputFiles> files_;
+    std::unique_ptr<Operator> op_;
+    DType dtype_;
+    int ranks_;
+    int job_ranks_;
+    golden::Arithmetic arithmetic_;
+    Value resolved_;
+};
+
+}  // namespace rankcheck

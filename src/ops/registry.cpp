@@ -1,0 +1,31 @@
+#include "ops/operator.h"
+
+namespace rankcheck {
+
+OperatorType quant_allreduce_type();
+OperatorType ulysses_exchange_type();
+OperatorType ulysses_attention_type();
+OperatorType attention_type();
+OperatorType cdist_type();
+
+const std::vector<OperatorType>& operator_types() {
+    static const std::vector<OperatorType> kTypes = {
+        quant_allreduce_type(), ulysses_exchange_type(), ulysses_attention_type(), attention_type(), cdist_type(),
+    };
+    return kTypes;
+}
+
+const OperatorType* find_operator(std::string_view name) {
+    for (const OperatorType& type : operator_types()) {
+        if (type.name == replace_all(lowercase(name), "-", "_")) return &type;
+    }
+    return nullptr;
+}
+
+Names operator_names() {
+    Names names;
+    for (const OperatorType& type : operator_types()) names.push_back(type.name);
+    return names;
+}
+
+}  // namespace rankcheck

@@ -1,0 +1,105 @@
+// Sequence to heads and back. It only moves data, so both trips are compared bit for bit.
+#include "core/parallel.h"
+#include "ops/ulysses.h"
+
+namespace rankcheck {
+namespace {
+
+HeadExchange::Layout exchange_layout(const Description& description, const Shards& shards) {
+    const auto file = description.file_shape("x", {"tokens", "heads", "head_dim"});
+    HeadExchange::Layout layout{&shards,
+                                description.dtype,
+                                description.extent("heads", int64_t{2} * description.ranks, file[1]),
+                                description.extent("head_dim", 64, file[2]),
+                                {}};
+    elements({shards.total(), layout.heads, layout.head_dim});
+    for (int rank = 0; rank < description.ranks; ++rank)
+        layout.owned.push_back(even_part(layout.heads, description.ranks, rank));
+    return layout;
+}
+
+class UlyssesExchange final : public Operator {
+  public:
+    explicit UlyssesExchange(const Description& description)
+        : shards_(description, "x", 0),
+          layout_(exchange_layout(description, shards_)),
+          exchange_("x", layout_),
+          schedule_(read_schedule(description.keys)),
+          x_(description.input("x", {0, layout_.heads, layout_.head_dim}, Role::Payload, layout_.head_dim,
+                               layout_.heads * layout_.head_dim)) {}
+
+    std::vector<InputSpec> inputs(int rank) const override {
+        InputSpec x = x_;
+        x.shape[0] = shards_.of(rank).size();
+        return {x};
+    }
+
+    Shape output_shape(int rank) const override {
+        return {shards_.total(), layout_.owned[rank].size(), layout_.head_dim};
+    }
+    std::string round_trip() const override { return "back"; }
+
+    std::vector<BufferSpec> workspace(int rank) const override {
+        std::vector<BufferSpec> specs{{"back", shards_.of(rank).size() * exchange_.token_bytes()}};
+        exchange_.reserve_outward(specs, rank);
+        exchange_.reserve_return(specs, "tokens", shards_.of(rank).size());
+        return specs;
+    }
+
+    void run(Execution& execution) const override {
+        Transport& transport = execution.transport();
+        Messages outward;
+        exchange_.start_outward(execution, execution.buffer("x"), execution.buffer("out"), outward);
+        exchange_in_order(schedule_, transport, outward);
+
+        Messages back;
+        exchange_.start_return(
+            execution, "tokens", execution.buffer("out"), [this](int peer) { return shards_.of(peer); }, back);
+        exchange_in_order(schedule_, transport, back);
+        exchange_.finish_return(execution, "tokens", shards_.of(transport.rank()).size(), execution.buffer("back"));
+    }
+
+    // out[token, h, d] = x of the token's rank [token - its first, first own head + h, d]
+    Expectation expect(const Inputs& inputs, int rank, const golden::Arithmetic& /*arithmetic*/) const override {
+        const int64_t dim = layout_.head_dim;
+        const Range heads = layout_.owned[rank];
+        Expectation result{.dtype = layout_.dtype,
+                           .shape = output_shape(rank),
+                           .axes = {"token", "head", "channel"},
+                           .bit_exact = true,
+                           .row_length = dim};
+        result.exact.resize(elements(result.shape));
+        result.bound.resize(result.exact.size());
+        parallel_for(heads.size() > 0 ? shards_.total() : 0, [&](int64_t token) {
+            const int holder = shards_.holder_of(token);
+            std::vector<float> values(heads.size() * dim);
+            inputs.read("x", holder, ((token - shards_.of(holder).begin) * layout_.heads + heads.begin) * dim, values);
+            std::copy(values.begin(), values.end(), result.exact.begin() + token * std::ssize(values));
+        });
+        return result;
+    }
+
+  private:
+    Shards shards_;
+    HeadExchange::Layout layout_;
+    HeadExchange exchange_;
+    Schedule schedule_;
+    InputSpec x_;
+};
+
+}  // namespace
+
+OperatorType ulysses_exchange_type() {
+    std::vector<KeyHelp> keys = Shards::keys();
+    keys.insert(keys.end(), {{"heads", "in all; the first ranks get one more"}, {"head_dim", "values in a head"}});
+    return {.name = "ulysses_exchange",
+            .summary = "sequence to heads and back, bit for bit",
+            .communicates = true,
+            .keys = keys,
+            .inputs = {"x"},
+            .make = [](Description& description) -> std::unique_ptr<Operator> {
+                return std::make_unique<UlyssesExchange>(description);
+            }};
+}
+
+}  // namespace rankcheck

@@ -1,0 +1,37 @@
+#include "ops/wire.h"
+
+namespace rankcheck {
+namespace {
+
+// Calls visit(element, bit) with where each element's code begins.
+template <class Visit>
+void for_each_code(const kernels::Groups& groups, const Visit& visit) {
+    for (int64_t group = 0; group < groups.count; ++group) {
+        const int64_t first_element = groups.element_offset(group);
+        const int64_t first_bit = groups.byte_offset(group) * 8;
+        for (int64_t i = 0, length = groups.length(group); i < length; ++i)
+            visit(first_element + i, first_bit + i * groups.layout.bits);
+    }
+}
+
+}  // namespace
+
+Bytes pack_codes(const kernels::Groups& groups, std::span<const float> values) {
+    Bytes codes(groups.code_bytes());
+    for_each_code(groups, [&](int64_t element, int64_t bit) {
+        codes[bit / 8] |= static_cast<std::byte>(encode(groups.format, values[element]) << bit % 8);
+    });
+    return codes;
+}
+
+std::vector<float> unpack_codes(const kernels::Groups& groups, const Bytes& codes) {
+    std::vector<float> values(groups.elements());
+    const unsigned one_code = (1U << groups.layout.bits) - 1;
+    for_each_code(groups, [&](int64_t element, int64_t bit) {
+        values[element] =
+            static_cast<float>(decode(groups.format, std::to_integer<unsigned>(codes[bit / 8]) >> bit % 8 & one_code));
+    });
+    return values;
+}
+
+}  // namespace rankcheck
