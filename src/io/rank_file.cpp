@@ -1,0 +1,134 @@
+#include "io/rank_file.h"
+
+#include <array>
+#include <sstream>
+
+#include "core/digest.h"
+#include "core/error.h"
+#include "core/version.h"
+#include "io/file.h"
+
+namespace rankcheck {
+namespace {
+
+struct Term {
+    const char* dataset;
+    std::vector<double> Expectation::*values;
+    bool required;
+};
+
+constexpr std::array<Term, 5> kTerms = {{
+    {"/golden/out", &Expectation::exact, true},
+    {"/golden/model", &Expectation::model, false},
+    {"/golden/bound", &Expectation::bound, true},
+    {"/golden/drift", &Expectation::drift, false},
+    {"/golden/noise", &Expectation::noise, false},
+}};
+
+std::string hex(uint64_t number) {
+    return fmt::format("{:016x}", number);
+}
+
+// Covers all that a verdict depends on, so that a damaged golden is refused and never judged by.
+std::string golden_digest(const RankFileHeader& header, const Expectation& expectation) {
+    uint64_t result = digest(fmt::format("{} {} {} {} {} {} {} {} {}", header.identity, header.seed, header.rank,
+                                         header.job_ranks, name_of(expectation.dtype), to_string(expectation.shape),
+                                         expectation.bit_exact, expectation.row_length, expectation.block_length));
+    for (const Term& term : kTerms) result = digest(std::as_bytes(std::span(expectation.*term.values)), result);
+    return hex(result);
+}
+
+RankFileHeader header_of(const Hdf5File& file, const std::string& path, int rank) {
+    if (const int64_t version = file.number("/", "format_version"); version != kFormatVersion) {
+        bad_input("{} has format version {}, but this rankcheck reads version {}{}", printable(path), version,
+                  kFormatVersion, version > kFormatVersion ? "; use a newer rankcheck" : "");
+    }
+    RankFileHeader header{.name = file.text("/", "name"),
+                          .op = file.text("/", "op"),
+                          .format = file.text("/", "format"),
+                          .case_toml = file.text("/", "case"),
+                          .identity = file.text("/", "identity"),
+                          .seed = static_cast<uint64_t>(file.number("/", "seed")),
+                          .inputs_digest = std::strtoull(file.text("/", "inputs_digest").c_str(), nullptr, 16),
+                          .rank = static_cast<int>(file.number("/", "rank")),
+                          .ranks = static_cast<int>(file.number("/", "ranks")),
+                          .job_ranks = static_cast<int>(file.number("/", "job_ranks")),
+                          .inject = file.text("/", "inject")};
+    if (header.rank != rank) bad_input("{} holds the golden of rank {}", printable(path), header.rank);
+    if (header.ranks < 1 || header.job_ranks <= rank)
+        bad_input("{} is damaged: its rank counts are impossible", printable(path));
+    return header;
+}
+
+}  // namespace
+
+std::string rank_file_path(const std::string& case_folder, int rank) {
+    return fmt::format("{}/rank{}.h5", case_folder, rank);
+}
+
+void write_rank_file(const std::string& case_folder, const RankFileHeader& header, const Expectation& expectation,
+                     const std::function<void(Hdf5File&)>& add) {
+    make_folders(case_folder);
+    const std::string path = rank_file_path(case_folder, header.rank);
+    write_whole(path, [&](const std::string& temporary) {
+        Hdf5File file = Hdf5File::create(temporary, path);
+        file.set("/", "format_version", kFormatVersion);
+        file.set("/", "rankcheck_version", kVersion);
+        file.set("/", "name", header.name);
+        file.set("/", "op", header.op);
+        file.set("/", "dtype", name_of(expectation.dtype));
+        file.set("/", "format", header.format);
+        file.set("/", "case", header.case_toml);
+        file.set("/", "identity", header.identity);
+        file.set("/", "seed", static_cast<int64_t>(header.seed));
+        file.set("/", "inputs_digest", hex(header.inputs_digest));
+        file.set("/", "rank", header.rank);
+        file.set("/", "ranks", header.ranks);
+        file.set("/", "job_ranks", header.job_ranks);
+        file.set("/", "inject", header.inject);
+        for (const Term& term : kTerms) {
+            const std::vector<double>& values = expectation.*term.values;
+            if (term.required || !values.empty()) file.write(term.dataset, expectation.shape, DType::Fp64, values);
+        }
+        file.set("/golden", "axes", join(expectation.axes, " "));
+        file.set("/golden", "bit_exact", expectation.bit_exact ? 1 : 0);
+        file.set("/golden", "row_length", expectation.row_length);
+        file.set("/golden", "block_name", expectation.block_name);
+        file.set("/golden", "block_length", expectation.block_length);
+        file.set("/golden", "digest", golden_digest(header, expectation));
+        add(file);
+        file.close();
+    });
+}
+
+RankFileHeader read_rank_header(const std::string& case_folder, int rank) {
+    const std::string path = rank_file_path(case_folder, rank);
+    return header_of(Hdf5File::open(path), path, rank);
+}
+
+Expectation read_expectation(const std::string& case_folder, int rank) {
+    const std::string path = rank_file_path(case_folder, rank);
+    const Hdf5File file = Hdf5File::open(path);
+    const RankFileHeader header = header_of(file, path, rank);
+    Expectation expectation{.dtype = file.dtype("/"),
+                            .shape = file.shape("/golden/out"),
+                            .bit_exact = file.number("/golden", "bit_exact") != 0,
+                            .row_length = file.number("/golden", "row_length"),
+                            .block_name = file.text("/golden", "block_name"),
+                            .block_length = file.number("/golden", "block_length")};
+    std::istringstream axes(file.text("/golden", "axes"));
+    for (std::string axis; axes >> axis;) expectation.axes.push_back(axis);
+    bool whole = true;
+    for (const Term& term : kTerms) {
+        if (!term.required && !file.has(term.dataset)) continue;
+        whole = whole && file.shape(term.dataset) == expectation.shape;
+        if (whole) expectation.*term.values = file.read(term.dataset);
+    }
+    if (!whole || file.text("/golden", "digest") != golden_digest(header, expectation)) {
+        bad_input("{} is damaged: its golden does not match the digest stored with it; write it again",
+                  printable(path));
+    }
+    return expectation;
+}
+
+}  // namespace rankcheck

@@ -1,0 +1,39 @@
+// CASE/rankR.h5: one rank's golden, inputs and output. docs/results.md describes the format.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "core/expectation.h"
+#include "io/hdf5_file.h"
+
+namespace rankcheck {
+
+constexpr int64_t kFormatVersion = 1;
+
+// The root attributes.
+struct RankFileHeader {
+    std::string name;
+    std::string op;
+    std::string format;     // the quantization, or empty
+    std::string case_toml;  // a case file that makes this case again
+    std::string identity;   // Plan::identity()
+    uint64_t seed = 0;
+    uint64_t inputs_digest = 0;
+    int rank = 0;   // in the job
+    int ranks = 1;  // of a group
+    int job_ranks = 1;
+    std::string inject;
+};
+
+std::string rank_file_path(const std::string& case_folder, int rank);
+
+// Writes the header and the golden, and lets `add` write /inputs and /actual.
+void write_rank_file(const std::string& case_folder, const RankFileHeader& header, const Expectation& expectation,
+                     const std::function<void(Hdf5File&)>& add);
+
+// These refuse a file that is damaged, from a newer format, or another rank's.
+RankFileHeader read_rank_header(const std::string& case_folder, int rank);
+Expectation read_expectation(const std::string& case_folder, int rank);
+
+}  // namespace rankcheck

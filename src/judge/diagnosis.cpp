@@ -1,0 +1,207 @@
+#include "judge/diagnosis.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "judge/tests.h"
+
+namespace rankcheck {
+namespace {
+
+class ErrorPattern {
+  public:
+    ErrorPattern(const Expectation& expectation, std::span<const double> actual)
+        : expectation_(expectation), golden_(expectation.reference()), actual_(actual) {
+        for (int64_t i = 0; i < std::ssize(actual); ++i) {
+            if (element_share(expectation, i, actual[i]) > 1) wrong_.push_back(i);
+        }
+    }
+
+    std::string unwritten_tail() const {
+        if (wrong_.size() < 2) return "";
+        const bool nan = std::isnan(actual_.back());
+        int64_t first = std::ssize(actual_);
+        while (first > 0 && (nan ? std::isnan(actual_[first - 1]) : actual_[first - 1] == 0)) --first;
+        if (first > wrong_.front()) return "";
+        const char* fill = nan ? "NaN" : "zero";
+        if (first == 0) return fmt::format("all {}, as if nothing was written", fill);
+        return fmt::format("an unwritten tail: the last {} elements are {}", std::ssize(actual_) - first, fill);
+    }
+
+    std::string flipped_bit() const {
+        if (wrong_.size() != 1 || std::isnan(actual_[wrong_[0]])) return "";
+        const DType dtype = expectation_.dtype;
+        const uint64_t code = encode(dtype, actual_[wrong_[0]]);
+        // A low bit would also explain an error of a few steps.
+        for (int bit = info(dtype).bits - 1; bit >= (expectation_.bit_exact ? 0 : 2); --bit) {
+            if (element_share(expectation_, wrong_[0], decode(dtype, code ^ uint64_t{1} << bit)) > 1) continue;
+            return fmt::format("a single flipped bit: bit {} of one element{}", bit,
+                               bit == info(dtype).bits - 1 ? ", its sign" : "");
+        }
+        return "";
+    }
+
+    std::string not_finite() const {
+        const auto count = [this](auto is) {
+            return std::count_if(wrong_.begin(), wrong_.end(), [&](int64_t i) { return is(actual_[i]); });
+        };
+        const auto nans = count([](double a) { return std::isnan(a); });
+        const auto infinities = count([](double a) { return std::isinf(a); });
+        if (nans + infinities == 0) return "";
+        const char* kind = infinities == 0 ? "NaN" : nans == 0 ? "infinity" : "NaN or infinity";
+        return fmt::format("{} in {} element{}", kind, nans + infinities, nans + infinities == 1 ? "" : "s");
+    }
+
+    std::string zeros() const {
+        const bool all = std::all_of(wrong_.begin(), wrong_.end(), [this](int64_t i) { return actual_[i] == 0; });
+        return all && wrong_.size() > 1 ? "zeros in place of values" : "";
+    }
+
+    Diagnosis wrong_share(const Contributions& contributions) const {
+        if (!contributions.of || wrong_.size() < 16) return {};
+        for (int rank = 0; rank < contributions.ranks; ++rank) {
+            const std::vector<double> share = contributions.of(rank);
+            for (const double times : {-1.0, 1.0}) {
+                if (share.empty() || !(left_after(wrong_, [&](int64_t i) { return times * share[i]; }) < 0.1)) continue;
+                const int job_rank = contributions.first_rank + rank;
+                return {fmt::format("rank {}'s share is {}", job_rank, times < 0 ? "missing" : "doubled"), job_rank};
+            }
+        }
+        return {};
+    }
+
+    // Rounding to nearest lands beyond the golden half of the time, and truncation almost never.
+    std::string truncation() const {
+        int64_t short_of = 0;
+        int64_t others = 0;
+        for (size_t i = 0; i < actual_.size(); ++i) {
+            const double step = 2 * half_step(expectation_.dtype, actual_[i], golden_[i]);
+            const double gap = std::abs(golden_[i]) - std::abs(actual_[i]);
+            if (std::abs(actual_[i] - golden_[i]) > step + expectation_.bound[i]) return "";
+            if (gap != 0) ++(gap > 0 ? short_of : others);
+        }
+        return short_of > 32 && short_of > 2 * others && mean_shortfall() < 0.7
+                   ? "truncation: the output is rounded toward zero"
+                   : "";
+    }
+
+    std::string wrong_gain() const {
+        std::vector<int64_t> all(actual_.size());
+        std::iota(all.begin(), all.end(), 0);
+        double cross = 0;
+        double squares = 0;
+        for (const int64_t i : all) {
+            cross += actual_[i] * golden_[i];
+            squares += golden_[i] * golden_[i];
+        }
+        const double gain = cross / squares;
+        if (all.size() < 8 || !(left_after(all, [&](int64_t i) { return (gain - 1) * golden_[i]; }) < 0.25)) return "";
+        return fmt::format("a wrong gain: the output is {:.5g} times the golden", gain);
+    }
+
+    // "token 3, head 1", for each axis on which the wrong elements share an index.
+    std::string place() const {
+        if (wrong_.empty()) return "";
+        const Shape& shape = expectation_.shape;
+        const Shape first = coordinates(shape, wrong_.front());
+        std::vector<bool> shared(shape.size(), true);
+        const int64_t block = std::max<int64_t>(expectation_.block_length, 1);
+        bool same_block = expectation_.block_length > 0 && block < shape.back();
+        for (const int64_t index : wrong_) {
+            const Shape at = coordinates(shape, index);
+            for (size_t axis = 0; axis < shape.size(); ++axis) shared[axis] = shared[axis] && at[axis] == first[axis];
+            same_block = same_block && at.back() / block == first.back() / block;
+        }
+        Names parts;
+        for (size_t axis = 0; axis < shape.size() && axis < expectation_.axes.size(); ++axis) {
+            if (axis + 1 == shape.size() && same_block)
+                parts.push_back(fmt::format("{} {}", expectation_.block_name, first.back() / block));
+            if (shared[axis] && shape[axis] > 1)
+                parts.push_back(fmt::format("{} {}", expectation_.axes[axis], first[axis]));
+        }
+        return join(parts, ", ");
+    }
+
+  private:
+    // The share of the squared error that remains once `explained` is taken out.
+    template <class Explained>
+    double left_after(const std::vector<int64_t>& indices, const Explained& explained) const {
+        double before = 0;
+        double after = 0;
+        for (const int64_t i : indices) {
+            const double error = actual_[i] - golden_[i];
+            before += error * error;
+            after += (error - explained(i)) * (error - explained(i));
+        }
+        return after / before;
+    }
+
+    // The mean shortfall in steps, which truncation puts at one half.
+    double mean_shortfall() const {
+        double sum = 0;
+        for (size_t i = 0; i < actual_.size(); ++i) {
+            const double steps = (std::abs(golden_[i]) - std::abs(actual_[i])) /
+                                 (2 * half_step(expectation_.dtype, actual_[i], golden_[i]));
+            sum += std::clamp(steps, -2.0, 2.0);
+        }
+        return sum / static_cast<double>(actual_.size());
+    }
+
+    const Expectation& expectation_;
+    const std::vector<double>& golden_;
+    std::span<const double> actual_;
+    std::vector<int64_t> wrong_;
+};
+
+}  // namespace
+
+std::vector<Offender> worst_elements(const Expectation& expectation, std::span<const double> actual, size_t count) {
+    struct Ranked {
+        double share;
+        double error;
+        int64_t index;
+    };
+    const auto worse = [](const Ranked& a, const Ranked& b) {
+        return a.share != b.share ? a.share > b.share : a.error > b.error;
+    };
+    std::vector<Ranked> worst;
+    for (int64_t i = 0; i < std::ssize(actual); ++i) {
+        const double error = std::abs(actual[i] - expectation.reference()[i]);
+        const Ranked each{element_share(expectation, i, actual[i]), std::isnan(error) ? HUGE_VAL : error, i};
+        if ((each.share == 0 && each.error == 0) || (worst.size() == count && !worse(each, worst.back()))) continue;
+        worst.insert(std::upper_bound(worst.begin(), worst.end(), each, worse), each);
+        if (worst.size() > count) worst.pop_back();
+    }
+    if (!worst.empty() && worst[0].share > 1) std::erase_if(worst, [](const Ranked& each) { return each.share <= 1; });
+    std::vector<Offender> result;
+    for (const Ranked& each : worst) {
+        const double golden = expectation.reference()[each.index];
+        const double rounding =
+            expectation.bit_exact || !std::isfinite(golden) ? 0 : half_step(expectation.dtype, golden, golden);
+        result.push_back({coordinates(expectation.shape, each.index), actual[each.index], golden,
+                          allowed_residual(expectation, each.index) + rounding});
+    }
+    return result;
+}
+
+Diagnosis describe_error(const Expectation& expectation, std::span<const double> actual,
+                         const Contributions& contributions) {
+    const ErrorPattern pattern(expectation, actual);
+    Diagnosis result{pattern.unwritten_tail()};
+    std::string& kind = result.text;
+    if (!kind.empty()) return result;
+    kind = pattern.flipped_bit();
+    if (kind.empty()) kind = pattern.not_finite();
+    if (kind.empty()) result = pattern.wrong_share(contributions);
+    if (kind.empty()) kind = pattern.zeros();
+    if (kind.empty()) kind = pattern.truncation();
+    if (kind.empty()) kind = pattern.wrong_gain();
+    const std::string place = pattern.place();
+    if (!place.empty()) kind = fmt::format("{} only in {}", kind.empty() ? "wrong" : kind + ",", place);
+    return result;
+}
+
+}  // namespace rankcheck

@@ -1,0 +1,29 @@
+// Whole-tensor error metrics.
+#pragma once
+
+#include <span>
+
+#include "core/expectation.h"
+
+namespace rankcheck {
+
+// All are summed in fp64. A NaN in the output makes them NaN, and a matching infinity counts as no error.
+struct Metrics {
+    // Against the reference rounded to the output type.
+    double mae = 0;
+    double max_ae = 0;
+    double mse = 0;
+    double rmse = 0;
+    double cos_sim = 1;
+    double rel_mae = 0;     // mae over the reference's mean magnitude
+    double least_norm = 0;  // of the output and that reference
+
+    double rel_l2 = 0;  // against the exact answer, so it includes the quantization loss
+};
+
+Metrics measure(const Expectation& expectation, std::span<const double> actual);
+
+// |values - exact| / |exact| in the Euclidean norm.
+double relative_l2(std::span<const double> values, std::span<const double> exact);
+
+}  // namespace rankcheck

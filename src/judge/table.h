@@ -1,0 +1,45 @@
+// The MAE and cosine table that CANN's checker judges by.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/value.h"
+#include "judge/metrics.h"
+
+namespace rankcheck {
+
+struct TableLimit {
+    double mae = 0;
+    double cos_sim = 1;
+    bool relative = false;  // `mae` limits rel_mae, which does not depend on the size of the data
+
+    // The larger share of its limit that the MAE or 1 - cosine uses. A result passes below 1.
+    double share(const Metrics& metrics) const;
+    bool passes(const Metrics& metrics) const { return share(metrics) < 1; }
+};
+
+// CANN's limits, and those of a --thresholds file on top of them.
+class ThresholdTable {
+  public:
+    ThresholdTable();
+
+    // Adds the [[limit]] entries of a parsed file, which may name any of `ops`.
+    void add(const Value& file, const Names& ops);
+
+    // The entry that names the most of the three wins, and among equals the later.
+    TableLimit limit(const std::string& op, DType dtype, const std::string& format) const;
+
+    struct Entry {
+        std::string op;  // empty for any, as is `format`
+        DType dtype;
+        std::string format;
+        TableLimit limit;
+    };
+    const std::vector<Entry>& entries() const { return entries_; }
+
+  private:
+    std::vector<Entry> entries_;
+};
+
+}  // namespace rankcheck

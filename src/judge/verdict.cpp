@@ -1,0 +1,68 @@
+#include "judge/verdict.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace rankcheck {
+namespace {
+
+Names failed_tests(const Expectation& expectation, std::span<const double> actual, const Shares& shares) {
+    Names reasons;
+    if (shares.largest() <= 1) return reasons;
+    int64_t wrong = 0;
+    for (int64_t i = 0; i < std::ssize(actual); ++i) wrong += element_share(expectation, i, actual[i]) > 1 ? 1 : 0;
+    if (wrong > 0) {
+        const char* how = expectation.bit_exact ? "not the bits that were sent"
+                          : shares.bound > 1    ? "further off than rounding allows"
+                                                : "further off than rounding makes likely (peak test)";
+        reasons.push_back(fmt::format("{} of {} elements {} {}", wrong, actual.size(), wrong == 1 ? "is" : "are", how));
+        return reasons;
+    }
+    if (shares.spread > 1)
+        reasons.push_back(
+            fmt::format("the errors are too large as a whole (spread test, {:.3g}x its limit)", *shares.spread));
+    if (shares.bias > 1)
+        reasons.push_back(fmt::format("the errors lean one way (bias test, {:.3g}x its limit)", *shares.bias));
+    return reasons;
+}
+
+}  // namespace
+
+const Names& status_names() {
+    static const Names kNames = {"pass", "unchecked", "fail"};
+    return kNames;
+}
+
+const Names& gate_names() {
+    static const Names kNames = {"bound", "table", "both"};
+    return kNames;
+}
+
+Verdict judge(const Expectation& expectation, std::span<const double> actual, const Criteria& criteria) {
+    Verdict verdict{.metrics = measure(expectation, actual), .shares = run_tests(expectation, actual)};
+    verdict.table_pass = criteria.table.passes(verdict.metrics);
+    bool passes = true;
+    if (criteria.gate != Gate::Table) {
+        passes = verdict.shares.largest() <= 1;
+        verdict.reasons = failed_tests(expectation, actual, verdict.shares);
+    }
+    if (criteria.gate != Gate::Bound && !verdict.table_pass) {
+        passes = false;
+        verdict.reasons.push_back(fmt::format(
+            "the table wants {} < {} and cos_sim > {}, but they are {:.6g} and {:.9g}",
+            criteria.table.relative ? "rel_mae" : "mae", criteria.table.mae, criteria.table.cos_sim,
+            criteria.table.relative ? verdict.metrics.rel_mae : verdict.metrics.mae, verdict.metrics.cos_sim));
+    }
+    const bool unchecked = criteria.gate != Gate::Table && verdict.shares.coverage < 1;
+    if (unchecked) {
+        verdict.reasons.push_back(
+            fmt::format("{:.3g}% of the elements have no bound: their rows' scores are too large, or too many, for "
+                        "fp32 to resolve (to hide a whole row, use -inf)",
+                        100 * (1 - verdict.shares.coverage)));
+    }
+    verdict.status = !passes ? Status::Fail : unchecked ? Status::Unchecked : Status::Pass;
+    return verdict;
+}
+
+}  // namespace rankcheck

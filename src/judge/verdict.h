@@ -1,0 +1,36 @@
+// Holds an output against an Expectation. The judge knows no operator.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "judge/metrics.h"
+#include "judge/table.h"
+#include "judge/tests.h"
+
+namespace rankcheck {
+
+// In order of severity. Unchecked: nothing was found wrong, but some elements have no bound, so it is no pass.
+enum class Status { Pass, Unchecked, Fail };
+const Names& status_names();
+
+enum class Gate { Bound, Table, Both };
+const Names& gate_names();
+
+struct Criteria {
+    Gate gate = Gate::Bound;
+    TableLimit table;
+};
+
+struct Verdict {
+    Status status = Status::Fail;
+    Metrics metrics;
+    Shares shares;
+    bool table_pass = false;
+    Names reasons;  // a line for each test that it did not pass
+};
+
+Verdict judge(const Expectation& expectation, std::span<const double> actual, const Criteria& criteria);
+
+}  // namespace rankcheck

@@ -1,0 +1,83 @@
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "core/csv.h"
+#include "report/printers.h"
+
+namespace rankcheck {
+namespace {
+
+using Cells = std::vector<std::pair<const char*, std::string>>;
+
+// With all the digits that it takes to read the same double back.
+std::string full_digits(std::optional<double> value) {
+    return !value ? "" : std::isnan(*value) ? "nan" : fmt::format("{}", *value);
+}
+
+std::string true_or_false(bool value) {
+    return value ? "True" : "False";
+}
+
+// Scripts read these columns by name and the first eleven by position, so new ones go at the end.
+Cells cells_of(const RunInfo& info, const CaseResult& result, const RankResult& row, const Place& place) {
+    const Verdict& verdict = row.verdict;
+    const std::vector<int> suspects = result.suspect_ranks();
+    return {
+        {"case_name", defuse(result.name)},
+        {"rank", std::to_string(row.rank)},
+        {"op", defuse(result.op)},
+        {"dtype", result.dtype},
+        {"mae", full_digits(verdict.metrics.mae)},
+        {"max_ae", full_digits(verdict.metrics.max_ae)},
+        {"mse", full_digits(verdict.metrics.mse)},
+        {"rmse", full_digits(verdict.metrics.rmse)},
+        {"cos_sim", full_digits(verdict.metrics.cos_sim)},
+        {"is_pass", true_or_false(verdict.status == Status::Pass)},
+        {"timestamp", row.timestamp},
+        {"status", status_names()[static_cast<size_t>(verdict.status)]},
+        {"rel_l2", full_digits(verdict.metrics.rel_l2)},
+        {"table_pass", true_or_false(verdict.table_pass)},
+        {"bound_ratio", full_digits(verdict.shares.bound)},
+        {"peak_ratio", full_digits(verdict.shares.peak)},
+        {"spread_ratio", full_digits(verdict.shares.spread)},
+        {"bias_ratio", full_digits(verdict.shares.bias)},
+        {"coverage", full_digits(verdict.shares.coverage)},
+        {"ranks", std::to_string(result.ranks)},
+        {"host", defuse(place.host)},
+        {"backend", info.backend},
+        {"transport", info.transport},
+        {"device", defuse(place.device)},
+        {"seed", std::to_string(info.seed)},
+        {"time_us", row.time_us ? fmt::format("{:.3f}", *row.time_us) : ""},
+        {"kernel", row.kernel},
+        {"bytes_sent", row.bytes_sent ? std::to_string(*row.bytes_sent) : ""},
+        {"format", defuse(result.format)},
+        {"gate", info.gate},
+        {"suspect", true_or_false(std::binary_search(suspects.begin(), suspects.end(), row.rank))},
+        {"diagnosis", defuse(row.diagnosis.text)},
+        {"inject", defuse(info.inject)},
+        {"digest", fmt::format("xxh3:{:016x}", row.digest)},
+        {"note", info.note},
+    };
+}
+
+}  // namespace
+
+std::string csv_header() {
+    Names names;
+    for (const auto& cell : cells_of({}, {}, {}, {})) names.emplace_back(cell.first);
+    return csv_line(names);
+}
+
+std::string csv_rows(const RunInfo& info, const CaseResult& result) {
+    std::string text;
+    for (const RankResult& row : result.rows) {
+        Names fields;
+        for (auto& cell : cells_of(info, result, row, info.places[row.rank])) fields.push_back(std::move(cell.second));
+        text += csv_line(fields);
+    }
+    return text;
+}
+
+}  // namespace rankcheck

@@ -1,0 +1,129 @@
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "report/printers.h"
+
+namespace rankcheck {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// JSON has no NaN or infinity, so they are the strings "nan", "inf" and "-inf".
+Json json_number(double value) {
+    return std::isfinite(value) ? Json(value) : Json(std::isnan(value) ? "nan" : value > 0 ? "inf" : "-inf");
+}
+
+Json json_of(const Value& value) {
+    Json items = value.kind == Value::Kind::List ? Json::array() : Json::object();
+    for (const Value& item : value.items)
+        (value.kind == Value::Kind::List ? items.emplace_back() : items[item.key]) = json_of(item);
+    switch (value.kind) {
+        case Value::Kind::Flag: return value.integer != 0;
+        case Value::Kind::Integer: return value.integer;
+        case Value::Kind::Real: return json_number(value.real);
+        case Value::Kind::Text: return value.text;
+        default: return items;
+    }
+}
+
+Json json_of(const RankResult& row) {
+    Json json;
+    json["rank"] = row.rank;
+    json["reasons"] = row.verdict.reasons;
+    json["diagnosis"] = row.diagnosis.text;
+    json["hint"] = row.hint;
+    Json& worst = json["worst"] = Json::array();
+    for (const Offender& each : row.worst) {
+        Json& entry = worst.emplace_back();
+        entry["coordinates"] = each.coordinates;
+        entry["actual"] = json_number(each.actual);
+        entry["golden"] = json_number(each.golden);
+        entry["allowed"] = json_number(each.allowed);
+    }
+    return json;
+}
+
+Json json_of(int rank, const Place& place) {
+    Json json;
+    json["rank"] = rank;
+    json["host"] = place.host;
+    json["device"] = place.device;
+    json["gpu"] = place.device_index >= 0 ? Json(place.device_index) : Json();
+    json["uuid"] = place.uuid;
+    return json;
+}
+
+Json json_of(const CaseResult& result, const RunInfo& info) {
+    Json json;
+    json["name"] = result.name;
+    json["op"] = result.op;
+    json["status"] = status_names()[static_cast<size_t>(result.status())];
+    json["keys"] = json_of(result.keys);
+    json["failed_ranks"] = result.ranks_with(Status::Fail);
+    json["suspect_ranks"] = result.suspect_ranks();
+    Json& suspects = json["suspects"] = Json::array();
+    for (const Suspect& suspect : result.suspects) {
+        Json& entry = suspects.emplace_back(json_of(suspect.rank, info.places[suspect.rank]));
+        entry["stage"] = suspect.stage;
+        entry["detail"] = suspect.detail;
+        if (suspect.peer >= 0) entry["link_from"] = json_of(suspect.peer, info.places[suspect.peer]);
+    }
+    Json& failures = json["failures"] = Json::array();
+    for (const RankResult& row : result.rows) {
+        if (row.verdict.status != Status::Pass) failures.push_back(json_of(row));
+    }
+    json["replay"] = result.replay;
+    return json;
+}
+
+}  // namespace
+
+std::string summary_json(const RunResult& run) {
+    const RunInfo& info = run.info;
+    Json json;
+    json["status"] = run.exit_code == ExitCode::Pass ? "pass" : run.exit_code == ExitCode::Wrong ? "fail" : "error";
+    json["suspect_ranks"] = run.suspect_ranks();
+    json["error"] = !run.exit_code      ? Json("the run has not ended, or was killed")
+                    : run.error.empty() ? Json()
+                                        : Json(run.error);
+    json["exit_code"] = run.exit_code ? Json(static_cast<int>(*run.exit_code)) : Json();
+    json["inject"] = info.inject.empty() ? Json() : Json(info.inject);
+    json["format_version"] = 1;
+    json["command"] = info.command;
+    json["started"] = info.started;
+    json["finished"] = run.finished.empty() ? Json() : Json(run.finished);
+    json["ranks"] = info.places.size();
+    json["backend"] = info.backend;
+    json["transport"] = info.transport;
+    json["note"] = info.note;
+    json["gate"] = info.gate;
+    json["seed"] = info.seed;
+    json["versions"] = info.versions;
+    Json& devices = json["devices"] = Json::array();
+    for (int rank = 0; rank < std::ssize(info.places); ++rank) devices.push_back(json_of(rank, info.places[rank]));
+    json["planned_cases"] = run.planned_cases;
+    Json& cases = json["cases"] = Json::array();
+    for (const CaseResult& result : run.cases) cases.push_back(json_of(result, info));
+    return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+std::map<std::string, std::string> read_summary_facts(const std::string& json, const std::string& path) {
+    try {
+        const Json summary = Json::parse(json);
+        std::map<std::string, std::string> facts = summary.at("versions");
+        for (const char* key : {"status", "backend", "transport", "gate", "seed", "ranks", "inject"}) {
+            const Json& value = summary.at(key);
+            facts[key] = value.is_string() ? value.get<std::string>() : value.is_null() ? "" : value.dump();
+        }
+        Names devices;
+        for (const Json& place : summary.at("devices")) {
+            if (!contains(devices, place.at("device").get<std::string>())) devices.push_back(place.at("device"));
+        }
+        facts["devices"] = join(devices, ", ");
+        return facts;
+    } catch (const Json::exception& error) {
+        bad_input("{} is not the summary of a run: {}", printable(path), printable(error.what()));
+    }
+}
+
+}  // namespace rankcheck

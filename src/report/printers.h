@@ -1,0 +1,25 @@
+// The result records as results.csv, as summary.json, and for a terminal.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "report/result.h"
+
+namespace rankcheck {
+
+std::string csv_header();
+std::string csv_rows(const RunInfo& info, const CaseResult& result);
+
+std::string summary_json(const RunResult& run);
+
+// From a summary.json: its "status", and its versions and devices as one flat table.
+std::map<std::string, std::string> read_summary_facts(const std::string& json, const std::string& path);
+
+std::string terminal_header(const RunInfo& info, size_t name_width);
+std::string terminal_rows(const CaseResult& result, size_t name_width);
+
+// What failed and why, the suspects, and the closing line.
+std::string terminal_ending(const RunResult& run, const std::string& folder);
+
+}  // namespace rankcheck

@@ -1,0 +1,93 @@
+// The result records. Every printer formats these, so no two can disagree.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/error.h"
+#include "core/value.h"
+#include "judge/diagnosis.h"
+#include "judge/verdict.h"
+
+namespace rankcheck {
+
+// Where a rank runs.
+struct Place {
+    std::string host;
+    std::string device;
+    std::string uuid;
+    int device_index = -1;  // -1 without a GPU
+
+    // "host node1, GPU 2 (NVIDIA H100)"
+    std::string text() const;
+};
+
+struct RankResult {
+    int rank = 0;
+    Verdict verdict;
+    Diagnosis diagnosis;
+    std::string hint;  // a declaration that would explain it
+    std::vector<Offender> worst;
+    std::string kernel;
+    std::optional<double> time_us;
+    std::optional<int64_t> bytes_sent;
+    uint64_t digest = 0;  // of the output
+    std::string timestamp;
+};
+
+// A rank whose own step went wrong, or with `peer`, the link on which data from `peer` reached it.
+struct Suspect {
+    int rank = 0;
+    int peer = -1;
+    std::string stage;
+    std::string detail;
+};
+
+struct CaseResult {
+    std::string name;
+    std::string op;
+    std::string dtype;
+    std::string format;
+    int ranks = 1;  // of a group
+    Value keys;
+    std::string replay;
+    std::vector<RankResult> rows;
+    std::vector<Suspect> suspects;
+
+    Status status() const;
+    std::vector<int> ranks_with(Status status) const;
+    std::vector<int> suspect_ranks() const;
+};
+
+// What all cases of a run share.
+struct RunInfo {
+    std::string command;
+    std::string backend;  // empty for `compare`, as is `transport`
+    std::string transport;
+    std::string note;  // what the user should know about the choice of backend
+    std::string gate;
+    std::string inject;
+    uint64_t seed = 0;
+    std::string started;
+    std::vector<Place> places;  // by rank
+    std::map<std::string, std::string> versions;
+};
+
+struct RunResult {
+    RunInfo info;
+    std::vector<CaseResult> cases;
+    size_t planned_cases = 0;
+    std::string error;                  // why it stopped, or why nothing was proved
+    std::optional<ExitCode> exit_code;  // empty until it has ended
+    std::string finished;
+
+    std::vector<int> suspect_ranks() const;
+};
+
+// ISO 8601 in UTC.
+std::string timestamp_now();
+
+}  // namespace rankcheck

@@ -1,0 +1,116 @@
+#include <algorithm>
+#include <set>
+
+#include "report/printers.h"
+
+namespace rankcheck {
+namespace {
+
+// An all-reduce fails alike on every rank, so a few stand for all. summary.json has the rest.
+constexpr size_t kMostRanksExplained = 2;
+
+std::string counted(size_t count, std::string_view noun) {
+    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string ranks_text(const std::vector<int>& ranks) {
+    return (ranks.size() == 1 ? "rank " : "ranks ") + rank_list(ranks);
+}
+
+std::string rank_text(const RunInfo& info, int rank) {
+    const Place& place = info.places[rank];
+    return place.host.empty() ? fmt::format("rank {}", rank) : fmt::format("rank {}, {}", rank, place.text());
+}
+
+std::string explain_rank(const RunInfo& info, const RankResult& row) {
+    std::string text;
+    for (const std::string& reason : row.verdict.reasons)
+        text += fmt::format("  {}: {}\n", rank_text(info, row.rank), reason);
+    if (!row.diagnosis.text.empty()) text += fmt::format("    looks like: {}\n", printable(row.diagnosis.text));
+    for (const Offender& each : row.worst) {
+        text += fmt::format("    at {}: actual {:.9g}, golden {:.9g}, allowed error {:.3g}\n",
+                            to_string(each.coordinates), each.actual, each.golden, each.allowed);
+    }
+    return row.hint.empty() ? text : text + fmt::format("    hint: {}\n", row.hint);
+}
+
+std::string explain_case(const RunInfo& info, const CaseResult& result) {
+    const bool failed = result.status() == Status::Fail;
+    const std::vector<int> ranks = result.ranks_with(result.status());
+    std::string text =
+        fmt::format("\n{} {} on {}\n", failed ? "FAIL" : "UNCHECKED", printable(result.name), ranks_text(ranks));
+    for (const Suspect& suspect : result.suspects) {
+        text += suspect.peer < 0 ? fmt::format("  suspect: {}, stage {}: {}\n", rank_text(info, suspect.rank),
+                                               suspect.stage, suspect.detail)
+                                 : fmt::format("  suspect: the link from {} to {}: {}\n", rank_text(info, suspect.peer),
+                                               rank_text(info, suspect.rank), suspect.detail);
+    }
+    if (failed && result.suspects.empty())
+        text += "  suspect: nobody; the evidence does not decide where the error began\n";
+    for (size_t i = 0; i < std::min(ranks.size(), kMostRanksExplained); ++i)
+        text += explain_rank(info, result.rows[ranks[i]]);
+    if (ranks.size() > kMostRanksExplained)
+        text += fmt::format("  summary.json has the same for {}\n",
+                            counted(ranks.size() - kMostRanksExplained, "more rank"));
+    return text + fmt::format("  replay: {}\n", result.replay);
+}
+
+}  // namespace
+
+std::string terminal_header(const RunInfo& info, size_t name_width) {
+    std::set<std::string> hosts;
+    Names devices;
+    for (const Place& place : info.places) {
+        hosts.insert(place.host);
+        if (place.device_index >= 0 && !contains(devices, place.device)) devices.push_back(place.device);
+    }
+    std::string text =
+        fmt::format("rankcheck {}: {}", info.versions.at("rankcheck"), counted(info.places.size(), "rank"));
+    if (!info.backend.empty()) {
+        text += fmt::format(" on {}, backend {}{}, transport {}", counted(hosts.size(), "host"), info.backend,
+                            devices.empty() ? "" : " (" + join(devices, ", ") + ")", info.transport);
+    }
+    text += fmt::format(", seed {}, gate {}\n", info.seed, info.gate);
+    if (!info.note.empty()) text += fmt::format("note: {}\n", info.note);
+    if (!info.inject.empty()) text += fmt::format("INJECTED FAULT: {}\n", printable(info.inject));
+    return text + fmt::format("\n{:<{}} {:>4} {:>5} {:>9} {:>9} {:>11} {:>7} {:>5}  verdict\n", "case", name_width,
+                              "rank", "dtype", "mae", "mse", "cos_sim", "limit", "table");
+}
+
+std::string terminal_rows(const CaseResult& result, size_t name_width) {
+    std::string text;
+    for (const RankResult& row : result.rows) {
+        const Verdict& verdict = row.verdict;
+        const double share = verdict.shares.largest();
+        text += fmt::format("{:<{}} {:>4} {:>5} {:>9.2e} {:>9.2e} {:>11.8f} {:>7} {:>5}  {}\n", printable(result.name),
+                            name_width, row.rank, result.dtype, verdict.metrics.mae, verdict.metrics.mse,
+                            verdict.metrics.cos_sim, share < 100 ? fmt::format("{:.2f}", share) : ">100",
+                            verdict.table_pass ? "pass" : "fail",
+                            verdict.status == Status::Pass   ? "pass"
+                            : verdict.status == Status::Fail ? "FAIL"
+                                                             : "UNCHECKED");
+    }
+    return text;
+}
+
+std::string terminal_ending(const RunResult& run, const std::string& folder) {
+    std::string text;
+    size_t passed = 0;
+    for (const CaseResult& result : run.cases) {
+        if (result.status() == Status::Pass) {
+            ++passed;
+        } else {
+            text += explain_case(run.info, result);
+        }
+    }
+    const std::vector<int> suspects = run.suspect_ranks();
+    return text + fmt::format("\n{}: {} of {} passed on {}{}.{} Results are in {}\n",
+                              run.exit_code == ExitCode::Pass    ? "PASS"
+                              : run.exit_code == ExitCode::Wrong ? "FAIL"
+                                                                 : "ERROR",
+                              passed, counted(run.planned_cases, "case"), counted(run.info.places.size(), "rank"),
+                              run.info.inject.empty() ? "" : " with a fault injected",
+                              suspects.empty() ? "" : " Suspect: " + ranks_text(suspects) + ".", printable(folder));
+}
+
+}  // namespace rankcheck
