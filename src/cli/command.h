@@ -1,0 +1,47 @@
+// A subcommand, and the groups of flags that several take.
+#pragma once
+
+#include "cli/options.h"
+#include "comm/control.h"
+#include "judge/verdict.h"
+#include "run/machine.h"
+#include "run/selection.h"
+
+namespace rankcheck::cli {
+
+struct Command {
+    enum class Mpi { Never, UnderLauncher, Always };
+
+    std::string name;
+    std::string arguments;
+    std::string summary;
+    Flags flags;
+    Mpi mpi;
+    ExitCode (*run)(const Options& options, Control* control);  // `control` is null without MPI
+};
+
+Command run_command();
+Command golden_command();
+Command compare_command();
+Command selftest_command();
+Command thresholds_command();
+Command diff_command();
+Command list_command();
+
+constexpr const char* kSources = "[SUITE | CASES.toml]...";
+
+Flags selection_flags();
+Selection read_selection(const Options& options);
+
+Flags machine_flags();
+MachineRequest read_machine(const Options& options, Control& control);
+
+Flags gate_flags();
+Gate read_gate(const Options& options);
+
+Flags seed_flag();
+uint64_t read_seed(const Options& options);
+
+int read_ranks(const Options& options, int fallback);
+
+}  // namespace rankcheck::cli

@@ -1,0 +1,88 @@
+// Picks the subcommand, starts MPI if it needs it, and turns an Error into one message and an exit status.
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <optional>
+#include <thread>
+
+#include "cli/command.h"
+#include "core/version.h"
+
+namespace rankcheck::cli {
+namespace {
+
+std::vector<Command> all_commands() {
+    return {run_command(),        golden_command(), compare_command(), selftest_command(),
+            thresholds_command(), diff_command(),   list_command()};
+}
+
+std::string overview() {
+    std::string text = "usage: [mpirun -n N] rankcheck COMMAND [ARGUMENTS]\n\n";
+    for (const Command& command : all_commands()) text += fmt::format("  {:<11} {}\n", command.name, command.summary);
+    return text +
+           "\n`rankcheck COMMAND --help` lists a command's flags.\nExit status: 0 all passed, 1 a result is wrong, 2 "
+           "bad input or nothing checked, 3 could not run.\n";
+}
+
+Command command_named(const std::string& name) {
+    Names names;
+    for (const Command& command : all_commands()) {
+        if (command.name == name) return command;
+        names.push_back(command.name);
+    }
+    bad_input("unknown command '{}'; {}", printable(name), suggest(name, names));
+}
+
+ExitCode print_once(const std::string& text) {
+    if (rank_from_launcher() <= 0) std::fputs(text.c_str(), stdout);
+    return ExitCode::Pass;
+}
+
+ExitCode dispatch(const Names& words, std::optional<Control>& control) {
+    if (words.size() < 2) bad_input("no command given\n{}", overview());
+    if (contains({"--help", "-h", "help"}, words[1])) return print_once(overview());
+    if (words[1] == "--version") return print_once(fmt::format("rankcheck {}\n", kVersion));
+    const Command command = command_named(words[1]);
+    if (contains(words, "--help") || contains(words, "-h")) {
+        return print_once(fmt::format("usage: rankcheck {} {} [FLAGS]\n\n{}\n\n{}", command.name, command.arguments,
+                                      command.summary, describe(command.flags)));
+    }
+    if (command.mpi == Command::Mpi::Always ||
+        (command.mpi == Command::Mpi::UnderLauncher && rank_from_launcher() >= 0))
+        control.emplace();
+    if (!control) return command.run(Options(command.flags, words), nullptr);
+    std::optional<Options> options;
+    control->together([&] { options.emplace(command.flags, words); });
+    return command.run(*options, &*control);
+}
+
+ExitCode run_program(const Names& words) {
+    std::optional<Control> control;
+    ExitCode code = ExitCode::CouldNotRun;
+    try {
+        code = dispatch(words, control);
+    } catch (const Error& error) {
+        code = error.code();
+        std::fflush(stdout);
+        if (control ? control->reports() : rank_from_launcher() <= 0) {
+            std::fprintf(stderr, "rankcheck: %s\n", error.what());
+        } else if (!control) {
+            // A launcher kills all ranks when one exits, so the one with the message goes first.
+            std::this_thread::sleep_for(std::chrono::seconds(1));
+        }
+    } catch (const std::exception& error) {
+        // The other ranks do not know of this, so ending MPI could hang.
+        std::fprintf(stderr, "rankcheck: %s\n",
+                     dynamic_cast<const std::bad_alloc*>(&error) != nullptr ? "out of host memory" : error.what());
+        return code;
+    }
+    if (control) control->finish(code);
+    return code;
+}
+
+}  // namespace
+}  // namespace rankcheck::cli
+
+int main(int argc, char** argv) {
+    return static_cast<int>(rankcheck::cli::run_program({argv, argv + argc}));
+}

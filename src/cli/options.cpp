@@ -1,0 +1,94 @@
+#include "cli/options.h"
+
+#include <algorithm>
+#include <boost/program_options/options_description.hpp>
+#include <boost/program_options/parsers.hpp>
+#include <charconv>
+#include <cmath>
+
+#include "core/error.h"
+
+namespace rankcheck::cli {
+
+namespace po = boost::program_options;
+
+Flags operator+(Flags first, const Flags& second) {
+    first.insert(first.end(), second.begin(), second.end());
+    return first;
+}
+
+std::string describe(const Flags& flags) {
+    std::string text;
+    for (const Flag& flag : flags) text += fmt::format("  {:<32} {}\n", "--" + flag.name + " " + flag.value, flag.help);
+    return text;
+}
+
+Options::Options(const Flags& flags, const Names& command) : command_(command) {
+    po::options_description known;
+    Names spelled;
+    for (const Flag& flag : flags) {
+        known.add_options()(flag.name.c_str(), po::value<std::string>());
+        spelled.push_back("--" + flag.name);
+    }
+    // An abbreviation that works today could become ambiguous, and break a script.
+    const int style = po::command_line_style::unix_style & ~po::command_line_style::allow_guessing;
+    try {
+        const po::parsed_options parsed =
+            po::command_line_parser(Names(command.begin() + 2, command.end())).options(known).style(style).run();
+        for (const po::option& option : parsed.options) {
+            Names& values = option.position_key >= 0 ? positional_ : values_[option.string_key];
+            values.insert(values.end(), option.value.begin(), option.value.end());
+        }
+    } catch (const po::unknown_option& error) {
+        const std::string typed = error.get_option_name().substr(0, error.get_option_name().find('='));
+        bad_input("{}: unknown flag '{}'; {}", command[1], printable(typed),
+                  spelled.empty() ? "it takes none" : suggest(typed, spelled));
+    } catch (const po::error& error) {
+        bad_input("{}: {}; see `rankcheck {} --help`", command[1], printable(error.what()), command[1]);
+    }
+    for (const Flag& flag : flags) {
+        const Names given = all(flag.name);
+        if (given.size() > 1 && !flag.repeats) bad_input("--{} is given more than once", flag.name);
+        for (const std::string& value : given) {
+            if (value.empty() || contains(spelled, value))
+                bad_input("--{} needs a value: --{} {}", flag.name, flag.name, flag.value);
+        }
+    }
+}
+
+void Options::expect_positional(const Names& names) const {
+    if (positional_.size() == names.size()) return;
+    bad_input("{} takes {}, but got {} argument{}; see `rankcheck {} --help`", command_[1], join(names, " and "),
+              positional_.size(), positional_.size() == 1 ? "" : "s", command_[1]);
+}
+
+size_t Options::choice(const std::string& flag, const Names& choices) const {
+    if (!has(flag)) return 0;
+    const auto found = std::find(choices.begin(), choices.end(), lowercase(text(flag)));
+    if (found == choices.end())
+        bad_input("--{}: unknown value '{}'; {}", flag, printable(text(flag)), suggest(text(flag), choices));
+    return found - choices.begin();
+}
+
+int64_t Options::integer(const std::string& flag, int64_t fallback, int64_t least, int64_t most) const {
+    if (!has(flag)) return fallback;
+    const std::string digits = text(flag);
+    int64_t value = 0;
+    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
+    if (error != std::errc() || end != digits.data() + digits.size() || value < least || value > most) {
+        bad_input("--{} must be a whole number from {} to {}, not '{}'", flag, least, most, printable(digits));
+    }
+    return value;
+}
+
+double Options::positive(const std::string& flag, double fallback) const {
+    if (!has(flag)) return fallback;
+    const std::string digits = text(flag);
+    char* end = nullptr;
+    const double value = std::strtod(digits.c_str(), &end);
+    if (*end != '\0' || !(value > 0 && value < HUGE_VAL))
+        bad_input("--{} must be a number above 0, not '{}'", flag, printable(digits));
+    return value;
+}
+
+}  // namespace rankcheck::cli

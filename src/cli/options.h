@@ -1,0 +1,53 @@
+// A subcommand's flags. Every complaint is bad input, and names the flag.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/text.h"
+
+namespace rankcheck::cli {
+
+struct Flag {
+    std::string name;
+    std::string value;  // what the help calls it
+    std::string help;
+    bool repeats = false;
+};
+
+using Flags = std::vector<Flag>;
+
+Flags operator+(Flags first, const Flags& second);
+
+// The lines that --help prints for them.
+std::string describe(const Flags& flags);
+
+class Options {
+  public:
+    // `command` is the whole command line, with the subcommand as its second word.
+    Options(const Flags& flags, const Names& command);
+
+    const Names& command() const { return command_; }
+    const Names& positional() const { return positional_; }
+
+    // Refuses another number of positional words than `names` has.
+    void expect_positional(const Names& names) const;
+
+    bool has(const std::string& flag) const { return values_.contains(flag); }
+    Names all(const std::string& flag) const { return has(flag) ? values_.at(flag) : Names{}; }
+    std::string text(const std::string& flag) const { return has(flag) ? values_.at(flag).front() : ""; }
+
+    // The index of the flag's value, in any letter case. The first choice is the default.
+    size_t choice(const std::string& flag, const Names& choices) const;
+    int64_t integer(const std::string& flag, int64_t fallback, int64_t least, int64_t most) const;
+    double positive(const std::string& flag, double fallback) const;
+
+  private:
+    Names command_;
+    Names positional_;
+    std::map<std::string, Names> values_;
+};
+
+}  // namespace rankcheck::cli

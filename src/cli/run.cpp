@@ -1,0 +1,34 @@
+#include "cli/command.h"
+#include "run/runner.h"
+
+namespace rankcheck::cli {
+
+Command run_command() {
+    const Flags own = {{"inject", "FAULT[@RANK]", "plant a fault; `rankcheck list faults` names them"},
+                       {"keep", "all|golden|failed|none", "which HDF5 files to write (default all)"},
+                       {"goldens", "DIR", "reuse what `rankcheck golden` or an earlier run wrote"},
+                       {"out", "DIR", "a new or empty folder (default: a new one under results/)"}};
+    return {"run",
+            kSources,
+            "run cases on every rank and judge them (default: the acceptance suite)",
+            selection_flags() + machine_flags() + gate_flags() + seed_flag() + own,
+            Command::Mpi::Always,
+            [](const Options& options, Control* control) {
+                RunOptions run;
+                control->together([&] {
+                    run = {options.command(),
+                           read_selection(options),
+                           read_machine(options, *control),
+                           read_gate(options),
+                           options.text("thresholds"),
+                           options.text("inject"),
+                           read_seed(options),
+                           static_cast<Keep>(options.choice("keep", {"all", "golden", "failed", "none"})),
+                           options.text("goldens"),
+                           options.text("out")};
+                });
+                return run_cases(*control, run);
+            }};
+}
+
+}  // namespace rankcheck::cli

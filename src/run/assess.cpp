@@ -1,0 +1,69 @@
+#include "run/assess.h"
+
+#include "core/digest.h"
+#include "ops/declarations.h"
+
+namespace rankcheck {
+namespace {
+
+constexpr size_t kWorstShown = 3;
+
+// No rounding costs this share of a result, so no declaration is tried on a larger error.
+constexpr double kLargestRoundingLoss = 0.1;
+
+}  // namespace
+
+RankResult assess_output(const Expectation& expectation, std::span<const double> actual, const Criteria& criteria,
+                         int job_rank) {
+    RankResult row{.rank = job_rank,
+                   .verdict = judge(expectation, actual, criteria),
+                   .digest = digest(std::as_bytes(actual)),
+                   .timestamp = timestamp_now()};
+    if (row.verdict.status != Status::Fail) return row;
+    row.worst = worst_elements(expectation, actual, kWorstShown);
+    if (row.verdict.shares.largest() > 1) row.diagnosis = describe_error(expectation, actual);
+    return row;
+}
+
+void explain_with_case(RankResult& row, const Expectation& expectation, std::span<const double> actual,
+                       const Plan& plan, const Inputs& inputs) {
+    if (row.verdict.status != Status::Fail || row.verdict.shares.largest() <= 1) return;
+    const int rank = row.rank % plan.ranks();
+    row.diagnosis = describe_error(
+        expectation, actual, {row.rank - rank, plan.ranks(), [&](int each) { return plan.op().share(inputs, each); }});
+    if (!(relative_l2(actual, expectation.reference()) < kLargestRoundingLoss)) return;
+    Names enough;
+    for (const Declaration& declaration : further_declarations(plan.type(), plan.dtype(), plan.arithmetic())) {
+        const Shares shares = run_tests(plan.expect(inputs, rank, declaration.arithmetic), actual);
+        if (shares.largest() <= 1 && shares.coverage >= row.verdict.shares.coverage) enough.push_back(declaration.text);
+    }
+    if (enough.empty()) return;
+    row.hint = fmt::format("it would pass with {} in [case.arithmetic]; declare only what the kernel does on purpose",
+                           join(enough, " or "));
+}
+
+void assess_side_effects(RankResult& row, const Trial& trial, const std::vector<HostInput>& inputs) {
+    Names reasons = trial.buffers().broken_guards();
+    for (const std::string& line : trial.buffers().changed_constants()) reasons.push_back(line);
+    if (const std::string buffer = trial.plan().op().round_trip(); !buffer.empty()) {
+        const HostInput& sent = inputs.front();
+        const Expectation unchanged{.dtype = sent.spec.dtype,
+                                    .shape = sent.spec.shape,
+                                    .axes = {"token", "head", "channel"},
+                                    .bit_exact = true,
+                                    .exact = {sent.values.begin(), sent.values.end()},
+                                    .bound = std::vector<double>(sent.values.size())};
+        const RankResult trip = assess_output(unchanged, trial.read(buffer), {}, row.rank);
+        for (const std::string& reason : trip.verdict.reasons) reasons.push_back("on the return trip, " + reason);
+        if (row.worst.empty()) {
+            row.worst = trip.worst;
+            row.diagnosis = trip.diagnosis;
+        }
+        row.verdict.shares.bound = std::max(row.verdict.shares.bound, trip.verdict.shares.bound);
+    }
+    if (reasons.empty()) return;
+    row.verdict.status = Status::Fail;
+    row.verdict.reasons.insert(row.verdict.reasons.end(), reasons.begin(), reasons.end());
+}
+
+}  // namespace rankcheck

@@ -1,0 +1,73 @@
+#include "run/goldens.h"
+
+#include <sstream>
+
+#include "core/digest.h"
+#include "io/case_file.h"
+#include "io/file.h"
+#include "io/tensor_file.h"
+
+namespace rankcheck {
+namespace {
+
+uint64_t digest_of(const std::vector<HostInput>& inputs) {
+    uint64_t result = 0;
+    for (const HostInput& input : inputs) result = digest(std::as_bytes(std::span(input.values)), result);
+    return result;
+}
+
+// The first line of `text` that `other` lacks.
+std::string line_not_in(const std::string& text, const std::string& other) {
+    std::istringstream lines(text);
+    for (std::string line; std::getline(lines, line);) {
+        if (("\n" + other).find("\n" + line + "\n") == std::string::npos) return printable(line);
+    }
+    return "no such key";
+}
+
+}  // namespace
+
+std::vector<Plan> plan_cases(const Selection& selection, std::optional<int> job_ranks, int fallback_ranks) {
+    std::vector<Plan> plans;
+    for (Case& each : select_cases(selection))
+        plans.emplace_back(std::move(each), open_tensor, job_ranks, fallback_ranks);
+    return plans;
+}
+
+RankFileHeader header_for(const Plan& plan, uint64_t seed, int job_rank, const std::vector<HostInput>& inputs) {
+    return {.name = plan.name(),
+            .op = plan.type().name,
+            .format = plan.format(),
+            .case_toml = case_file_text(plan.source(), plan.identity()),
+            .identity = plan.identity(),
+            .seed = seed,
+            .inputs_digest = digest_of(inputs),
+            .rank = job_rank,
+            .ranks = plan.ranks(),
+            .job_ranks = plan.job_ranks()};
+}
+
+void write_inputs(Hdf5File& file, const std::vector<HostInput>& inputs) {
+    for (const auto& [spec, values] : inputs) file.write("/inputs/" + spec.name, spec.shape, spec.dtype, values);
+}
+
+void require_same_case(const std::string& case_folder, const Plan& plan, uint64_t seed, int job_rank,
+                       const std::vector<HostInput>* inputs) {
+    const auto refuse = [&](const std::string& why) {
+        bad_input("--goldens: {} {}; write them again with `rankcheck golden`", printable(case_folder), why);
+    };
+    if (!is_folder(case_folder)) refuse("does not exist, so " + plan.source().subject() + " has no goldens");
+    const bool stored = exists(rank_file_path(case_folder, job_rank));
+    if (!stored) refuse(fmt::format("has no golden for rank {} of {}", job_rank, plan.job_ranks()));
+    const RankFileHeader header = read_rank_header(case_folder, job_rank);
+    if (header.identity != plan.identity()) {
+        refuse(fmt::format("was made for another case: it has {} where this one has {}",
+                           line_not_in(header.identity, plan.identity()),
+                           line_not_in(plan.identity(), header.identity)));
+    }
+    if (header.seed != seed) refuse(fmt::format("was made with seed {}, not {}", header.seed, seed));
+    if (inputs != nullptr && header.inputs_digest != digest_of(*inputs))
+        refuse(fmt::format("was made from other inputs than rank {} has now", job_rank));
+}
+
+}  // namespace rankcheck

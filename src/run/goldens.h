@@ -1,0 +1,21 @@
+// Goldens on disk: writing them with their case, and checking that stored ones belong to a case.
+#pragma once
+
+#include "io/rank_file.h"
+#include "run/selection.h"
+#include "run/trial.h"
+
+namespace rankcheck {
+
+// Reads and checks the selected cases. See Plan for the rank counts.
+std::vector<Plan> plan_cases(const Selection& selection, std::optional<int> job_ranks, int fallback_ranks = 1);
+
+RankFileHeader header_for(const Plan& plan, uint64_t seed, int job_rank, const std::vector<HostInput>& inputs);
+
+void write_inputs(Hdf5File& file, const std::vector<HostInput>& inputs);
+
+// Refuses stored goldens that were made for another case, seed or rank count. With `inputs`, checks those too.
+void require_same_case(const std::string& case_folder, const Plan& plan, uint64_t seed, int job_rank,
+                       const std::vector<HostInput>* inputs = nullptr);
+
+}  // namespace rankcheck

@@ -1,0 +1,15 @@
+// What `run` and `selftest` share: cases that all ranks have read and agree on.
+#pragma once
+
+#include "comm/control.h"
+#include "ops/plan.h"
+#include "run/selection.h"
+
+namespace rankcheck {
+
+// Collective. Reads the cases and each rank's input files, and refuses bad ones before any work.
+std::vector<Plan> plan_job(Control& control, const Selection& selection, uint64_t seed);
+
+Names names_of(const std::vector<Plan>& plans);
+
+}  // namespace rankcheck

@@ -1,0 +1,142 @@
+#include "run/machine.h"
+
+#include <algorithm>
+#include <set>
+
+#include "comm/transports.h"
+#include "core/parallel.h"
+#include "report/messages.h"
+#include "run/node.h"
+
+namespace rankcheck {
+
+Machine::Machine(Control& control, const MachineRequest& request) : control_(control) {
+    share_cores(control.local_size());
+    const bool cuda = wants_cuda(request);
+    Place place{.host = control.host()};
+    control.together([&] {
+        // Where the scheduler shows each rank one GPU, that one has index 0.
+        if (cuda) place.device_index = control.local_rank() % probe_.devices;
+        device_ = cuda ? open_cuda_device(place.device_index) : open_cpu_device();
+        place.device = device_->name();
+        place.uuid = device_->uuid();
+    });
+    places_ = from_messages<Place>(control.all_gather(to_message(place)));
+    choose_transport(request);
+}
+
+bool Machine::wants_cuda(const MachineRequest& request) {
+    if (request.backend == "cpu") return false;
+    probe_ = probe_cuda();
+    std::string sign = sign_of_nvidia_gpu();
+    if (sign.empty() && probe_.has_driver) sign = "an NVIDIA driver for CUDA " + probe_.driver_version;
+    const bool automatic = request.backend == "auto";
+    const bool some_have_gpus = control_.any(!sign.empty());
+    if (automatic && !some_have_gpus && request.transport != "nccl") {
+        note_ = "no NVIDIA device or driver was found, so this ran on the CPU and says nothing about any GPU";
+        return false;
+    }
+    control_.together([&] {
+        if (probe_.devices > 0) return;
+        if (!probe_.built_in) {
+            could_not_run(
+                "{}this build of rankcheck has no CUDA backend; rebuild it with the CUDA Toolkit and NCCL, or pass "
+                "--backend cpu",
+                sign.empty() ? "" : "there is a GPU (" + sign + "), but ");
+        }
+        if (!sign.empty())
+            could_not_run("there is a GPU or its driver ({}), but CUDA cannot use it: {}", sign, probe_.failure);
+        could_not_run("no NVIDIA device or driver was found{} ({}); pass --backend cpu to run without one",
+                      some_have_gpus ? ", though other ranks have one" : "", probe_.failure);
+    });
+    return true;
+}
+
+void Machine::choose_transport(const MachineRequest& request) {
+    if (device_->backend() == Backend::Cpu) return;
+    std::set<std::string> gpus;
+    for (const Place& place : places_) gpus.insert(place.uuid);
+    const bool shared = gpus.size() < places_.size();
+    nccl_ = request.transport == "nccl" || (request.transport == "auto" && !shared);
+    if (shared && !nccl_) {
+        note_ = fmt::format("{} ranks share {} GPU{}, so data moves through the host and NCCL is not checked",
+                            places_.size(), gpus.size(), gpus.size() == 1 ? "" : "s");
+    }
+    control_.together([&] {
+        if (nccl_ && nccl_version().empty())
+            could_not_run("no NCCL library was found; set NCCL_HOME, or pass --transport mpi");
+        const auto same_gpu = [&](const Place& place) { return place.uuid == device_->uuid(); };
+        // Either variable lets NCCL put several ranks on one GPU.
+        const bool permitted =
+            std::getenv("NCCL_HOSTID") != nullptr || std::getenv("NCCL_MULTI_RANK_GPU_ENABLE") != nullptr;
+        if (nccl_ && !permitted && std::count_if(places_.begin(), places_.end(), same_gpu) > 1) {
+            could_not_run(
+                "NCCL needs a GPU for each rank, but these share one; start fewer ranks on the node, or pass "
+                "--transport mpi");
+        }
+    });
+}
+
+Transport& Machine::transport(int ranks) {
+    std::unique_ptr<Transport>& transport = transports_[ranks];
+    if (transport) return *transport;
+    MPI_Comm group = control_.group(ranks);
+    control_.together_talking(
+        [&] { transport = (nccl_ ? open_nccl_transport : open_mpi_transport)(control_, group, *device_); });
+    return *transport;
+}
+
+void Machine::describe(RunInfo& info) const {
+    const bool cuda = device_->backend() == Backend::Cuda;
+    info.backend = cuda ? "cuda" : "cpu";
+    info.transport = nccl_ ? "nccl" : "mpi";
+    info.note = note_;
+    info.places = places_;
+    info.versions["mpi"] = Control::mpi_version();
+    if (!cuda) return;
+    info.versions["cuda_runtime"] = probe_.runtime_version;
+    info.versions["cuda_driver"] = probe_.driver_version;
+    info.versions["nccl"] = nccl_version();
+}
+
+void Machine::check_memory(const std::vector<Plan>& plans) const {
+    const bool cuda = device_->backend() == Backend::Cuda;
+    const auto sharing = std::count_if(places_.begin(), places_.end(),
+                                       [&](const Place& place) { return place.uuid == device_->uuid(); });
+    std::vector<Plan::Footprint> needs;
+    std::vector<double> on_host;
+    control_.together([&] {
+        for (const Plan& plan : plans) {
+            needs.push_back(plan.footprint(control_.rank()));
+            // Without NCCL, the buffers or their staged copies are on the host too.
+            on_host.push_back(static_cast<double>(needs.back().host + (nccl_ ? 0 : needs.back().device)));
+        }
+    });
+    const std::vector<double> on_node = control_.sums_on_node(on_host);
+    control_.together([&] {
+        const auto free = static_cast<double>(device_->free_memory().value_or(0));
+        for (size_t i = 0; i < plans.size(); ++i) {
+            require_host_memory(plans[i], on_host[i], on_node[i], control_.local_size());
+            const auto on_gpu = static_cast<double>(needs[i].device * sharing);
+            if (!cuda || on_gpu <= free) continue;
+            bad_input("{}: {} cannot fit in memory: it needs {} on a GPU that has {} free; choose a smaller shape",
+                      printable(plans[i].source().keys.origin), plans[i].source().subject(), byte_size(on_gpu),
+                      byte_size(free));
+        }
+    });
+}
+
+void require_host_memory(const Plan& plan, double own_bytes, double bytes_here, int ranks_here) {
+    static const double kAvailable = available_host_memory();
+    const bool over_own_limit = own_bytes > address_space_limit();
+    if (bytes_here <= kAvailable && !over_own_limit) return;
+    bad_input("{}: {} cannot fit in memory: {}; choose a smaller shape", printable(plan.source().keys.origin),
+              plan.source().subject(),
+              over_own_limit
+                  ? fmt::format("a rank needs about {}, and ulimit -v allows {}", byte_size(own_bytes),
+                                byte_size(address_space_limit()))
+                  : fmt::format("it needs about {} for {} rank{} on a host that has {} available",
+                                byte_size(bytes_here), ranks_here, ranks_here == 1 ? "" : "s", byte_size(kAvailable)));
+}
+
+}  // namespace rankcheck

@@ -1,0 +1,142 @@
+#include "run/selection.h"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <map>
+
+#include "io/case_file.h"
+#include "io/file.h"
+#include "io/toml.h"
+#include "ops/plan.h"
+
+namespace rankcheck {
+namespace {
+
+std::vector<Case> cases_from(const std::string& source) {
+    Names known;
+    for (const Suite& suite : suites()) {
+        if (suite.name == source) return parse_cases(suite.text, "suite " + source);
+        known.emplace_back(suite.name);
+    }
+    if (!exists(source) && source.find_first_of("./") == std::string::npos) {
+        bad_input("'{}' is neither a suite nor a file; {}", printable(source), suggest(source, known));
+    }
+    return parse_cases(read_text(source), source);
+}
+
+std::vector<Case> gather_cases(const Selection& selection) {
+    const OperatorType* op = find_operator(selection.op);
+    if (!selection.op.empty() && op == nullptr)
+        bad_input("--op: unknown op '{}'; {}", printable(selection.op), suggest(selection.op, operator_names()));
+    if (selection.sources.empty() && op != nullptr) {
+        const Value empty{.origin = "--op " + op->name};
+        return {{op->name, op->name, empty, empty, empty, {"--op", op->name}}};
+    }
+    std::vector<Case> cases;
+    for (const std::string& source : selection.sources.empty() ? Names{"acceptance"} : selection.sources) {
+        for (Case& each : cases_from(source)) {
+            // An unknown operator stays, to be reported.
+            if (op != nullptr && find_operator(each.op) != op && find_operator(each.op) != nullptr) continue;
+            each.source = {source};
+            cases.push_back(std::move(each));
+        }
+    }
+    if (cases.empty())
+        bad_input("--op {} selects nothing: no case of {} has that operator", selection.op,
+                  printable(join(selection.sources, ", ")));
+    return cases;
+}
+
+std::string literal_glob(const std::string& name) {
+    std::string glob;
+    for (const char c : name)
+        glob += (std::string_view("*?[\\").find(c) != std::string_view::npos ? "\\" : "") + std::string(1, c);
+    return glob;
+}
+
+void keep_matching(std::vector<Case>& cases, const Names& globs) {
+    const auto matches = [](const std::string& glob, const std::string& name) {
+        return glob == name || fnmatch(glob.c_str(), name.c_str(), 0) == 0;
+    };
+    Names names;
+    for (const Case& each : cases) names.push_back(each.name);
+    for (const std::string& glob : globs) {
+        if (std::any_of(names.begin(), names.end(), [&](const std::string& name) { return matches(glob, name); }))
+            continue;
+        bad_input("--only '{}' selects nothing; {}", printable(glob), suggest(glob, names));
+    }
+    if (globs.empty()) return;
+    std::erase_if(cases, [&](const Case& each) {
+        return std::none_of(globs.begin(), globs.end(),
+                            [&](const std::string& glob) { return matches(glob, each.name); });
+    });
+}
+
+Names settable_keys(const OperatorType& type) {
+    Names names;
+    for (const auto* keys : {&common_keys(), &type.keys}) {
+        for (const KeyHelp& key : *keys) names.push_back(key.name);
+    }
+    for (const std::string& key : type.arithmetic) names.push_back("arithmetic." + key);
+    return names;
+}
+
+// These say the same thing in different ways, so setting one drops those that the case had.
+void drop_rivals(Value& keys, const std::string& key) {
+    const Names shard_keys = {"seq_len", "shard_len", "shards"};
+    if (!contains(shard_keys, key)) return;
+    std::erase_if(keys.items, [&](const Value& item) {
+        return contains(shard_keys, item.key) && !item.origin.starts_with("--set");
+    });
+}
+
+void apply_setting(std::vector<Case>& cases, const std::string& setting) {
+    const std::string origin = "--set " + setting;
+    const size_t equals = setting.find('=');
+    if (equals == std::string::npos || equals == 0)
+        bad_input("{}: write it as KEY=VALUE, such as dtype=fp16", printable(origin));
+    const std::string key = replace_all(setting.substr(0, equals), " ", "");
+    const Value value = parse_setting(setting.substr(equals + 1), origin);
+    Names known;
+    for (Case& each : cases) {
+        const OperatorType* type = find_operator(each.op);
+        if (type == nullptr) return;
+        const Names settable = settable_keys(*type);
+        std::copy_if(settable.begin(), settable.end(), std::back_inserter(known),
+                     [&](const std::string& name) { return !contains(known, name); });
+        if (!contains(settable, key)) continue;
+        drop_rivals(each.keys, key);
+        const size_t dot = key.find('.');
+        (dot == std::string::npos ? each.keys : each.arithmetic).set(key.substr(dot + 1), value);
+        each.source.insert(each.source.end(), {"--set", setting});
+    }
+    if (!contains(known, key))
+        bad_input("{}: unknown key '{}' for the selected cases; {}", printable(origin), printable(key),
+                  suggest(key, known));
+}
+
+void refuse_equal_names(const std::vector<Case>& cases) {
+    std::map<std::string, const Case*> seen;
+    for (const Case& each : cases) {
+        const auto [earlier, is_new] = seen.try_emplace(each.name, &each);
+        if (is_new) continue;
+        bad_input("{}: {} has the same name as the one at {}; give each case its own", printable(each.keys.origin),
+                  each.subject(), printable(earlier->second->keys.origin));
+    }
+}
+
+}  // namespace
+
+std::vector<Case> select_cases(const Selection& selection) {
+    std::vector<Case> cases = gather_cases(selection);
+    keep_matching(cases, selection.only);
+    refuse_equal_names(cases);
+    for (const std::string& setting : selection.settings) apply_setting(cases, setting);
+    for (Case& each : cases) {
+        if (each.source.front() != "--op") each.source.push_back("--only=" + literal_glob(each.name));
+    }
+    return cases;
+}
+
+}  // namespace rankcheck

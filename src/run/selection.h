@@ -1,0 +1,30 @@
+// From the command line's suites, files and filters to a list of cases.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/case.h"
+
+namespace rankcheck {
+
+struct Suite {
+    std::string_view name;
+    std::string_view text;  // a case file whose first line is a comment that says what it is for
+};
+
+// The files of src/run/suites/, built into the program.
+const std::vector<Suite>& suites();
+
+struct Selection {
+    Names sources;   // suites and case files; without any, one case of `op`, or else the acceptance suite
+    std::string op;  // with sources, keeps this operator's cases
+    Names settings;  // KEY=VALUE, for every selected case whose operator has the key
+    Names only;      // globs, of which a name must match one
+};
+
+// Never empty. Each case's `source` selects it alone.
+std::vector<Case> select_cases(const Selection& selection);
+
+}  // namespace rankcheck

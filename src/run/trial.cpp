@@ -1,0 +1,54 @@
+#include "run/trial.h"
+
+namespace rankcheck {
+
+std::vector<HostInput> read_inputs(const Inputs& inputs, int rank) {
+    std::vector<HostInput> result;
+    for (const InputSpec& spec : inputs.specs(rank)) result.push_back({spec, inputs.whole(spec.name, rank)});
+    return result;
+}
+
+Trial::Trial(const Plan& plan, const std::vector<HostInput>& inputs, Device& device, Transport& transport,
+             const Fault* fault)
+    : plan_(plan), device_(device), recorder_(transport), buffers_(device) {
+    for (const auto& [spec, values] : inputs)
+        buffers_.add_constant(spec.name, spec.lay_out ? spec.lay_out(values) : pack(spec.dtype, values));
+    for (const BufferSpec& spec : plan.op().workspace(transport.rank())) {
+        spec.constant.empty() ? buffers_.add_poisoned(spec.name, spec.bytes)
+                              : buffers_.add_constant(spec.name, spec.constant);
+    }
+    buffers_.add_poisoned("out", elements(plan.op().output_shape(transport.rank())) * size_of(plan.dtype()));
+    if (fault == nullptr) return;
+    Injector& injector = injector_.emplace(*fault, Rig(device, transport, buffers_, plan.dtype()));
+    recorder_.set_hooks({[&injector](const Messages& messages) { injector.before_transfer(messages); },
+                         [&injector](const Messages& messages) { injector.after_transfer(messages); }});
+}
+
+void Trial::run() {
+    device_.start_timer();
+    plan_.op().run(*this);
+    if (injector_) injector_->after_run(buffer("out"));
+    device_.stop_timer();
+    recorder_.wait();
+    time_us_ = device_.elapsed_us();
+}
+
+void Trial::launch(std::string_view stage, const kernels::Call& call) {
+    steps_.push_back({std::string(stage), call});
+    const std::string_view kernel = injector_ ? injector_->launch(call) : kernels::launch(device_, call);
+    if (!contains(kernels_, kernel)) kernels_.emplace_back(kernel);
+}
+
+std::vector<double> Trial::read(std::string_view name) const {
+    const std::byte* data = buffers_.find(name);
+    const std::vector<float> values = unpack(plan_.dtype(), buffers_.read(data, buffers_.bytes_from(data)));
+    return {values.begin(), values.end()};
+}
+
+std::string Trial::kernel_names() const {
+    Names names = kernels_;
+    if (names.size() > 1) std::erase(names, "copy");
+    return join(names, "+");
+}
+
+}  // namespace rankcheck

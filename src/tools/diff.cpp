@@ -1,0 +1,158 @@
+#include "tools/diff.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "core/csv.h"
+#include "io/file.h"
+#include "judge/verdict.h"
+#include "report/printers.h"
+
+namespace rankcheck {
+namespace {
+
+// One cold call is timed, so smaller changes are noise.
+constexpr double kNotableTimeRatio = 2;
+
+struct StoredRow {
+    Status status;
+    double max_ae;
+    double rel_l2;
+    double time_us;
+    std::string digest;
+    std::string setting;  // what the case computes, and with which kernel
+};
+
+using StoredCase = std::map<int, StoredRow>;
+
+class StoredRun {
+  public:
+    explicit StoredRun(const std::string& folder) : path_(folder + "/results.csv") {
+        const std::string summary = folder + "/summary.json";
+        if (!exists(summary)) bad_input("{} is not the folder of a run: it has no summary.json", printable(folder));
+        facts = read_summary_facts(read_text(summary), summary);
+        if (facts["status"] == "error" && !exists(path_)) return;
+        std::vector<Names> rows = parse_csv(read_text(path_));
+        if (rows.size() < 2) bad_input("{} holds no result", printable(path_));
+        header_ = rows.front();
+        for (size_t i = 1; i < rows.size(); ++i) add(rows[i], i + 1);
+    }
+
+    std::map<std::string, std::string> facts;
+    Names order;
+    std::map<std::string, StoredCase> cases;
+
+  private:
+    void add(const Names& row, size_t line) {
+        if (row.size() != header_.size())
+            bad_input("{}: row {} has {} fields, but the header has {}", printable(path_), line, row.size(),
+                      header_.size());
+        const auto cell = [&](std::string_view column) {
+            if (!contains(header_, column)) bad_input("{} has no column {}", printable(path_), column);
+            return row[std::find(header_.begin(), header_.end(), column) - header_.begin()];
+        };
+        const auto number = [&](std::string_view column) {
+            const std::string text = cell(column);
+            char* end = nullptr;
+            const double value = std::strtod(text.c_str(), &end);
+            if (*end != '\0')
+                bad_input("{}: row {}: {} is '{}', not a number", printable(path_), line, column, printable(text));
+            return value;
+        };
+        const Status status = lowercase(cell("is_pass")) == "true" ? Status::Pass
+                              : cell("status") == "unchecked"      ? Status::Unchecked
+                                                                   : Status::Fail;
+        const std::string name = without_defusing(cell("case_name"));
+        if (!cases.contains(name)) order.push_back(name);
+        cases[name][static_cast<int>(number("rank"))] = {
+            status,           number("max_ae"),
+            number("rel_l2"), number("time_us"),
+            cell("digest"),   join({cell("op"), cell("dtype"), cell("format"), cell("kernel")}, " ")};
+    }
+
+    std::string path_;
+    Names header_;
+};
+
+// NaN counts as the largest.
+double largest_of(const StoredCase& rows, double StoredRow::*figure) {
+    double result = 0;
+    for (const auto& [rank, row] : rows) result = std::isnan(result) || row.*figure <= result ? result : row.*figure;
+    return result;
+}
+
+struct Changes {
+    Names lines;
+    bool worse = false;
+};
+
+Changes compare_case(const StoredCase& before, const StoredCase& after) {
+    std::map<std::string, std::vector<int>> ranks_by_change;
+    Changes changes;
+    for (const auto& [rank, old] : before) {
+        const auto now = after.find(rank);
+        if (now == after.end()) {
+            ranks_by_change["gone"].push_back(rank);
+            changes.worse = true;
+            continue;
+        }
+        const auto name = [](Status status) { return status_names()[static_cast<size_t>(status)]; };
+        if (now->second.status != old.status)
+            ranks_by_change[name(old.status) + " -> " + name(now->second.status)].push_back(rank);
+        if (now->second.digest != old.digest) ranks_by_change["other bits"].push_back(rank);
+        if (now->second.setting != old.setting)
+            ranks_by_change[printable(old.setting + " -> " + now->second.setting)].push_back(rank);
+        changes.worse = changes.worse || now->second.status > old.status;
+    }
+    for (const auto& [rank, now] : after) {
+        if (before.contains(rank)) continue;
+        ranks_by_change[now.status == Status::Pass ? "new" : "new and not passing"].push_back(rank);
+        changes.worse = changes.worse || now.status != Status::Pass;
+    }
+    for (const auto& [change, ranks] : ranks_by_change)
+        changes.lines.push_back(fmt::format("{} on rank{} {}", change, ranks.size() == 1 ? "" : "s", rank_list(ranks)));
+    if (before.empty() || after.empty()) return changes;
+
+    for (const auto& [name, figure] : {std::pair{"max_ae", &StoredRow::max_ae}, {"rel_l2", &StoredRow::rel_l2}}) {
+        const std::string old = fmt::format("{:.3g}", largest_of(before, figure));
+        const std::string now = fmt::format("{:.3g}", largest_of(after, figure));
+        if (old != now) changes.lines.push_back(fmt::format("{} {} -> {}", name, old, now));
+    }
+    const double old = largest_of(before, &StoredRow::time_us);
+    const double now = largest_of(after, &StoredRow::time_us);
+    if (std::max(old, now) > kNotableTimeRatio * std::min(old, now))
+        changes.lines.push_back(fmt::format("time {:.0f} us -> {:.0f} us", old, now));
+    return changes;
+}
+
+}  // namespace
+
+ExitCode diff_runs(const std::string& before, const std::string& after) {
+    StoredRun old(before);
+    StoredRun now(after);
+    for (const auto& fact : now.facts) old.facts.try_emplace(fact.first);
+    for (const auto& [key, value] : old.facts) {
+        const auto shown = [](const std::string& text) { return text.empty() ? "none" : printable(text); };
+        if (now.facts[key] != value) fmt::print("{}: {} -> {}\n", printable(key), shown(value), shown(now.facts[key]));
+    }
+
+    Names names = old.order;
+    std::copy_if(now.order.begin(), now.order.end(), std::back_inserter(names),
+                 [&](const std::string& name) { return !old.cases.contains(name); });
+    int worse = 0;
+    int changed = 0;
+    for (const std::string& name : names) {
+        const Changes changes = compare_case(old.cases[name], now.cases[name]);
+        if (changes.lines.empty()) continue;
+        ++(changes.worse ? worse : changed);
+        fmt::print("{} {}: {}\n", changes.worse ? "WORSE  " : "changed", printable(name), join(changes.lines, "; "));
+    }
+    fmt::print("{} worse or gone, {} changed, {} the same\n", worse, changed, std::ssize(names) - worse - changed);
+    if (worse > 0) return ExitCode::Wrong;
+    if (now.facts["status"] == "error")
+        bad_input("{} did not end with a verdict, so it cannot be said to be no worse", printable(after));
+    return ExitCode::Pass;
+}
+
+}  // namespace rankcheck

@@ -1,0 +1,19 @@
+// The `golden` command: goldens and inputs for any rank count, without running an operator.
+#pragma once
+
+#include "comm/control.h"
+#include "run/selection.h"
+
+namespace rankcheck {
+
+struct GoldenOptions {
+    Selection selection;
+    int ranks = 1;  // for a case that does not say
+    uint64_t seed = 1;
+    std::string out;
+};
+
+// With a `control`, its ranks share the work.
+void write_goldens(Control* control, const GoldenOptions& options);
+
+}  // namespace rankcheck
