@@ -1,0 +1,32 @@
+#!/bin/bash
+# Usage: lint.sh SCRATCH COMPILER_FLAGS...   or   lint.sh --format
+# Checks all code, tests included. Kernels are checked as the emulator compiles them.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+scripts/setup.sh clang-format-16 clang-tidy-16 libomp-16-dev shellcheck black flake8
+
+mapfile -t code < <(find src golden kernels tests -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
+if [[ $1 == --format ]]; then
+    black --quiet --line-length 120 tests
+    exec clang-format-16 -i "${code[@]}"
+fi
+clang-format-16 --dry-run --Werror "${code[@]}"
+grep -rlZ '^#!/bin/bash' scripts .ci | xargs -0 shellcheck
+black --quiet --check --diff --line-length 120 tests
+flake8 tests
+
+# Most of clang-tidy's time goes to library headers, so it reads each folder as one unit. The analyzer follows the
+# included sources only if that unit's name holds "UnifiedSource".
+scratch=$1
+shift
+rm -rf "$scratch"
+mkdir -p "$scratch"
+for file in "${code[@]}"; do
+    [[ $file == *.cpp || $file == *.cu ]] || continue
+    folder=${file%/*}
+    echo "#include \"$file\"  // NOLINT(bugprone-suspicious-include)" >>"$scratch/UnifiedSource-${folder//\//-}.cpp"
+done
+find "$scratch" -name '*.cpp' -print0 | xargs -0 -P "$(nproc)" -I{} \
+    clang-tidy-16 --quiet --config-file=.clang-tidy {} -- "$@" -Wno-unknown-pragmas -fno-caret-diagnostics \
+    -Xclang -analyzer-config -Xclang max-nodes=20000
+echo "lint: no findings in ${#code[@]} C++ and CUDA files, the scripts and the Python tests"

@@ -1,0 +1,111 @@
+# The program in its three forms: with CUDA, CPU-only, and on the emulator. They share every object but the kernels.
+
+CXXFLAGS ?= -O2
+ifdef SANITIZE
+CXXFLAGS := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
+endif
+WARNINGS := -Wall -Wextra -Wshadow -Wno-missing-field-initializers $(if $(WERROR),-Werror)
+INCLUDES := -I. -Isrc -I$(BUILD)/generated $(MPI_INCLUDES) $(HDF5_INCLUDES) $(CUDA_INCLUDES) -DTOML_HEADER_ONLY=0 -DTOML_SHARED_LIB=1
+# Goldens and quantizers depend on each operation being rounded as written.
+LANGUAGE := -std=c++20 -fopenmp -ffp-contract=off
+COMPILE = $(CXX) $(LANGUAGE) $(WARNINGS) $(CXXFLAGS) $(FIRST_FLAGS) $(INCLUDES) $(CPPFLAGS) -MMD -MP -c $< -o $@
+LINK = $(CXX) $(LANGUAGE) $(CXXFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a %.so,$^)
+LIBS := -Wl,--as-needed $(HDF5_LIBS) $(MPI_LIBS) -lfmt -ltomlplusplus -lboost_program_options -lxxhash
+
+# Kernels reinterpret bytes as vectors, as CUDA code does.
+EMULATED_FLAGS := -x c++ -Itests/sim/include -fno-strict-aliasing -Wno-unknown-pragmas
+NVCC_FLAGS := -std=c++20 -O3 -lineinfo --expt-relaxed-constexpr -ccbin $(CXX) -I. -Isrc $(NVCC_GENCODE) $(if $(WERROR),-Werror all-warnings)
+
+CUDA_HOST_SOURCES := kernels/cuda/device.cpp src/comm/nccl_transport.cpp
+NO_CUDA_SOURCES := kernels/no_cuda.cpp src/comm/no_nccl.cpp
+CLI_SOURCES := $(wildcard src/cli/*.cpp)
+COMMON_SOURCES := $(filter-out $(CUDA_HOST_SOURCES) $(NO_CUDA_SOURCES) $(CLI_SOURCES), \
+    $(sort $(shell find src golden kernels -name '*.cpp')))
+KERNEL_SOURCES := $(wildcard kernels/cuda/*.cu)
+SIM_SOURCES := $(wildcard tests/sim/*.cpp)
+
+objects = $(1:%.cpp=$(BUILD)/obj/%.o)
+COMMON := $(call objects,$(COMMON_SOURCES))
+CLI := $(call objects,$(CLI_SOURCES))
+CUDA_HOST := $(call objects,$(CUDA_HOST_SOURCES))
+NO_CUDA := $(call objects,$(NO_CUDA_SOURCES))
+REAL_KERNELS := $(KERNEL_SOURCES:%.cu=$(BUILD)/obj/%.nvcc.o)
+EMULATED_KERNELS := $(KERNEL_SOURCES:%.cu=$(BUILD)/obj/%.emulated.o)
+SIM_LIBRARY := $(BUILD)/lib/librankcheck-sim.so
+SIM_RPATH := -Wl,-rpath,'$$ORIGIN/../lib'
+PROGRAM := $(BUILD)/bin/rankcheck
+
+# Each is rewritten only when its text changes, so that other flags rebuild what they affect.
+remember = $(shell mkdir -p $(BUILD) && echo '$(2)' | cmp -s - $(BUILD)/$(1) || echo '$(2)' >$(BUILD)/$(1))$(BUILD)/$(1)
+HOST_STAMP := $(call remember,host.flags,$(CXX) $(CXXFLAGS) $(CPPFLAGS) $(MPI_INCLUDES) $(HDF5_INCLUDES))
+CUDA_STAMP := $(call remember,cuda.flags,$(NVCC) $(NVCC_GENCODE) $(CUDA_INCLUDES))
+LINK_STAMP := $(call remember,link.flags,$(LDFLAGS) $(LIBS) $(CUDA_LIBS) $(COMMON_SOURCES))
+
+step = @mkdir -p $(@D) && echo '  $(1) $@' &&
+
+.PHONY: all sim run bundle install
+.DELETE_ON_ERROR:
+
+all: $(PROGRAM) ## build build/bin/rankcheck, with CUDA where the toolkit and NCCL are found
+ifndef HAVE_CUDA
+	@echo 'This is a CPU-only build ($(WHY_NO_CUDA)). It leaves out the CUDA backend, NCCL and the emulator,'
+	@echo 'which needs their headers too. For those, install the CUDA Toolkit (12 or 13) and NCCL and set CUDA_HOME'
+	@echo 'and NCCL_HOME, or run `make setup-cuda`, which needs no GPU.'
+endif
+
+run: all ## run the smoke suite on RANKS ranks (4)
+	MPIRUN=$(MPIRUN) scripts/local-mpirun.sh -n $(RANKS) $(PROGRAM) run smoke $(if $(HAVE_CUDA),,--backend cpu)
+
+bundle: all ## pack the program, mpirun and their libraries for a node without MPI, HDF5 or a network
+	MPIRUN=$(MPIRUN) scripts/bundle/pack.sh $(PROGRAM) $(BUILD)/rankcheck-bundle.tar.gz
+
+PREFIX ?= /usr/local
+install: all ## copy the program and the manual to PREFIX (/usr/local)
+	install -D $(PROGRAM) $(DESTDIR)$(PREFIX)/bin/rankcheck
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/rankcheck README.md
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/rankcheck/docs docs/*.md
+
+$(PROGRAM): $(CLI) $(COMMON) $(if $(HAVE_CUDA),$(CUDA_HOST) $(REAL_KERNELS),$(NO_CUDA)) $(LINK_STAMP)
+	$(call step,link) $(LINK) $(LIBS) $(CUDA_LIBS)
+
+ifdef HAVE_CUDA
+sim: $(BUILD)/bin/rankcheck-sim ## build build/bin/rankcheck-sim, whose kernels and NCCL calls run on the emulator
+else
+sim:
+	@echo 'The emulator needs the CUDA and NCCL headers ($(WHY_NO_CUDA)); `make setup-cuda` fetches them.' >&2; false
+endif
+
+$(BUILD)/bin/rankcheck-sim: $(CLI) $(COMMON) $(CUDA_HOST) $(EMULATED_KERNELS) $(SIM_LIBRARY) $(LINK_STAMP)
+	$(call step,link) $(LINK) $(SIM_RPATH) $(LIBS)
+
+$(SIM_LIBRARY): $(call objects,$(SIM_SOURCES)) $(LINK_STAMP)
+	$(call step,link) $(LINK) -shared -Wl,-soname,$(@F) $(MPI_LIBS) -lfmt -lboost_context
+
+$(BUILD)/obj/tests/sim/%.o: FIRST_FLAGS := -fPIC -fno-semantic-interposition
+$(call objects,$(SIM_SOURCES)) $(CUDA_HOST): $(CUDA_STAMP)
+
+$(BUILD)/obj/%.o: %.cpp $(HOST_STAMP)
+	$(call step,c++ ) $(COMPILE)
+
+$(BUILD)/obj/%.emulated.o: FIRST_FLAGS := $(EMULATED_FLAGS)
+$(BUILD)/obj/%.emulated.o: %.cu $(HOST_STAMP) $(CUDA_STAMP)
+	$(call step,c++ ) $(COMPILE)
+
+# The tensor-core kernel must keep all its state in registers.
+$(BUILD)/obj/kernels/cuda/attention_mma.nvcc.o: NO_SPILLS := -Xptxas -warn-spills,-warn-lmem-usage,-Werror
+$(BUILD)/obj/%.nvcc.o: %.cu $(CUDA_STAMP)
+	$(call step,nvcc) $(NVCC) $(NVCC_FLAGS) $(NO_SPILLS) -MMD -MP -c $< -o $@
+
+SUITES := $(sort $(wildcard src/run/suites/*.toml))
+GENERATED := $(BUILD)/generated/suites.inc $(BUILD)/generated/mma_layouts.csv.inc
+
+$(call objects,src/run/suites.cpp): $(BUILD)/generated/suites.inc
+$(BUILD)/generated/suites.inc: $(SUITES) src/run/suites
+	$(call step,text) for file in $(SUITES); do \
+	    printf '{"%s", R"toml(' "$$(basename "$$file" .toml)"; cat "$$file"; echo ')toml"},'; done >$@
+
+$(call objects,tests/sim/warp.cpp): $(BUILD)/generated/mma_layouts.csv.inc
+$(BUILD)/generated/mma_layouts.csv.inc: tests/data/mma_layouts.csv
+	$(call step,text) { printf 'R"csv('; cat $<; echo ')csv"'; } >$@
+
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -1,0 +1,42 @@
+# Finds MPI, HDF5, CUDA and NCCL.
+
+comma := ,
+rpath = $(addprefix -Wl$(comma)-rpath$(comma),$(abspath $(1)))
+
+MPI_BIN := $(if $(MPI_HOME),$(MPI_HOME)/bin/)
+MPI_FLAGS := $(shell $(MPI_BIN)mpicc -show 2>/dev/null)
+ifeq ($(MPI_FLAGS),)
+$(error $(MPI_BIN)mpicc was not found: run `make setup`, or set MPI_HOME)
+endif
+MPIRUN := $(MPI_BIN)mpirun
+MPI_INCLUDES := $(patsubst -I%,-isystem %,$(filter -I%,$(MPI_FLAGS))) -DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX
+MPI_LIBS := $(filter -L% -l% -Wl%,$(MPI_FLAGS)) $(if $(MPI_HOME),$(call rpath,$(MPI_HOME)/lib))
+
+ifdef HDF5_HOME
+HDF5_FLAGS := -I$(HDF5_HOME)/include -L$(HDF5_HOME)/lib $(call rpath,$(HDF5_HOME)/lib) -lhdf5
+else
+HDF5_FLAGS := $(shell pkg-config --cflags --libs hdf5-serial 2>/dev/null || pkg-config --cflags --libs hdf5 2>/dev/null)
+endif
+ifeq ($(HDF5_FLAGS),)
+$(error HDF5 was not found: run `make setup`, or set HDF5_HOME)
+endif
+HDF5_INCLUDES := $(patsubst -I%,-isystem %,$(filter -I%,$(HDF5_FLAGS)))
+HDF5_LIBS := $(filter-out -I%,$(HDF5_FLAGS))
+
+# Prints the toolkit's folder, nccl.h and libnccl, or else what is missing.
+CUDA_FOUND := $(shell CUDA_HOME='$(CUDA_HOME)' NCCL_HOME='$(NCCL_HOME)' scripts/find-cuda.sh)
+HAVE_CUDA := $(if $(filter 0,$(CUDA)),,$(filter /%,$(firstword $(CUDA_FOUND))))
+WHY_NO_CUDA := $(if $(filter 0,$(CUDA)),CUDA=0,$(CUDA_FOUND))
+ifeq ($(CUDA)$(HAVE_CUDA),1)
+$(error CUDA=1, but $(CUDA_FOUND))
+endif
+
+ifdef HAVE_CUDA
+TOOLKIT := $(word 1,$(CUDA_FOUND))
+NCCL_LIB := $(word 3,$(CUDA_FOUND))
+NVCC := $(TOOLKIT)/bin/nvcc
+NVCC_GENCODE ?= -gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90 -gencode arch=compute_90,code=compute_90
+# Naming /usr/include as a system folder would break the C++ library's #include_next.
+CUDA_INCLUDES := $(addprefix -isystem ,$(filter-out /usr/include,$(sort $(TOOLKIT)/include $(patsubst %/nccl.h,%,$(word 2,$(CUDA_FOUND))))))
+CUDA_LIBS := -L$(TOOLKIT)/lib64 -L$(TOOLKIT)/lib -lcudart_static -ldl -lrt $(NCCL_LIB) $(call rpath,$(dir $(NCCL_LIB)))
+endif

@@ -1,0 +1,63 @@
+# The tests, and the programs that only they need.
+
+PYTHON ?= /usr/bin/python3
+PYTEST = MPIRUN=$(MPIRUN) RANKCHECK_BUILD=$(BUILD) $(PYTHON) -m pytest -q -p no:cacheprovider tests/e2e
+UNIT_TESTS = RC_PARAMS="seed=1 max_success=500" $(BUILD)/bin/unit-tests --gtest_brief=1
+UNIT_SOURCES := $(wildcard tests/unit/*.cpp)
+PLANTED_SOURCES := $(wildcard tests/planted/*.cpp tests/planted/*.cu)
+
+TEST_PROGRAMS := $(addprefix $(BUILD)/bin/,unit-tests rankcheck-cpu-only rankcheck-broken \
+    $(if $(HAVE_CUDA),rankcheck-sim planted))
+
+.PHONY: test test-sanitized test-false-alarms sanitized-run check-sass lint format
+
+test: all $(TEST_PROGRAMS) ## run the unit and end-to-end tests
+	$(UNIT_TESTS)
+	$(PYTEST) $(if $(HAVE_CUDA),,--no-emulator)
+
+test-sanitized: ## run the unit tests and part of the others under AddressSanitizer and UBSan
+	@$(MAKE) BUILD=$(BUILD)/sanitized SANITIZE=1 sanitized-run
+
+# LeakSanitizer reports even an empty MPI program.
+sanitized-run: sim $(BUILD)/bin/unit-tests
+	$(UNIT_TESTS)
+	ASAN_OPTIONS=detect_leaks=0 $(PYTEST) -m sanitized --program rankcheck-sim
+
+test-false-alarms: all sim ## judge over 10,000 right results of random cases, of which `make test` judges a share
+	$(PYTEST) -s -k test_random_cases --random-cases 180
+
+check-sass: $(PROGRAM) ## look for the tensor-core and 16-byte instructions in the machine code
+	scripts/check-sass.sh $(PROGRAM) build/cuda/tools
+
+lint: $(GENERATED) ## run clang-format, clang-tidy, shellcheck, black and flake8
+	@scripts/lint.sh $(BUILD)/lint $(LANGUAGE) $(WARNINGS) -Itests/sim/include $(INCLUDES)
+
+format: ## reformat the C++, CUDA and Python code
+	@scripts/lint.sh --format
+
+$(BUILD)/obj/tests/unit/%.o: CXXFLAGS += -O0
+$(BUILD)/bin/unit-tests: $(call objects,$(UNIT_SOURCES)) $(COMMON) $(NO_CUDA)
+	$(call step,link) $(LINK) $(LIBS) -lgtest_main -lgtest -lrapidcheck
+
+$(BUILD)/bin/rankcheck-cpu-only: $(CLI) $(COMMON) $(NO_CUDA)
+	$(call step,link) $(LINK) $(LIBS)
+
+$(BUILD)/bin/planted: $(patsubst %.cu,$(BUILD)/obj/%.emulated.o,$(call objects,$(PLANTED_SOURCES))) $(SIM_LIBRARY)
+	$(call step,link) $(LINK) $(SIM_RPATH) $(MPI_LIBS) -lfmt
+
+# The program with kernels that RANKCHECK_BROKEN breaks: tests/planted/break.sed edits their real source.
+BROKEN_SOURCES := kernels/cpu/quantize.cpp $(if $(HAVE_CUDA),kernels/cuda/sum.cu kernels/cuda/attention_mma.cu)
+BROKEN := $(BROKEN_SOURCES:%=$(BUILD)/obj/broken/%.o)
+REPLACED := $(patsubst %.cu,$(BUILD)/obj/%.emulated.o,$(call objects,$(BROKEN_SOURCES)))
+
+.SECONDARY: $(BROKEN_SOURCES:%=$(BUILD)/broken/%)
+$(BUILD)/broken/%: % tests/planted/break.sed
+	$(call step,sed ) sed -E -f tests/planted/break.sed $< >$@
+
+$(BROKEN): FIRST_FLAGS := $(EMULATED_FLAGS) -include tests/planted/broken.h
+$(BUILD)/obj/broken/%.o: $(BUILD)/broken/% $(HOST_STAMP)
+	$(call step,c++ ) $(COMPILE)
+
+$(BUILD)/bin/rankcheck-broken: $(BROKEN) \
+    $(filter-out $(REPLACED),$(CLI) $(COMMON) $(if $(HAVE_CUDA),$(CUDA_HOST) $(EMULATED_KERNELS) $(SIM_LIBRARY),$(NO_CUDA)))
+	$(call step,link) $(LINK) $(SIM_RPATH) $(LIBS)

@@ -1,0 +1,85 @@
+#include "tests/sim/settings.h"
+
+#include <fmt/core.h>
+#include <mpi.h>
+
+#include <cstdlib>
+#include <sstream>
+#include <string>
+
+namespace rankcheck::sim {
+namespace {
+
+[[noreturn]] void refuse_setting(const char* variable, const std::string& word) {
+    fmt::print(stderr, "emulator: {} cannot be '{}'; see docs/emulator.md\n", variable, word);
+    std::_Exit(2);
+}
+
+std::string text_of(const char* variable) {
+    const char* text = std::getenv(variable);
+    return text != nullptr ? text : "";
+}
+
+double number_of(const char* variable, double fallback) {
+    const std::string text = text_of(variable);
+    if (text.empty()) return fallback;
+    char* end = nullptr;
+    const double number = std::strtod(text.c_str(), &end);
+    if (*end != '\0' || !(number >= 0 && number < 1e9)) refuse_setting(variable, text);
+    return number;
+}
+
+void read_schedule(Settings& result) {
+    std::istringstream words(text_of("RANKCHECK_SIM_SCHEDULE"));
+    for (std::string word; std::getline(words, word, ',');) {
+        if (word == "forward" || word == "reverse" || word == "shuffled") {
+            result.order = word == "forward" ? Order::Forward : word == "reverse" ? Order::Reverse : Order::Shuffled;
+        } else if (word == "greedy" || word == "lockstep") {
+            result.greedy = word == "greedy";
+        } else if (word == "eager" || word == "deferred" || word == "poisoned") {
+            result.copies = word == "eager"      ? CopyMode::Eager
+                            : word == "deferred" ? CopyMode::Deferred
+                                                 : CopyMode::Poisoned;
+        } else {
+            refuse_setting("RANKCHECK_SIM_SCHEDULE", word);
+        }
+    }
+}
+
+Health health_of(int rank) {
+    const std::string text = text_of("RANKCHECK_SIM_HEALTH");
+    const size_t at = text.find('@');
+    const std::string word = text.substr(0, at);
+    if (word.empty() || (at != std::string::npos && text.substr(at + 1) != std::to_string(rank))) return Health::Fine;
+    if (word == "no-driver") return Health::NoDriver;
+    if (word == "broken") return Health::Broken;
+    if (word == "hung") return Health::Hung;
+    refuse_setting("RANKCHECK_SIM_HEALTH", text);
+}
+
+Settings read_settings() {
+    int has_mpi = 0;
+    int rank = 0;
+    int ranks = 1;
+    MPI_Initialized(&has_mpi);
+    if (has_mpi != 0) {
+        MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+        MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+    }
+    Settings result;
+    read_schedule(result);
+    result.health = health_of(rank);
+    result.gpus = static_cast<int>(number_of("RANKCHECK_SIM_GPUS", ranks));
+    result.memory = static_cast<size_t>(number_of("RANKCHECK_SIM_MEMORY_MIB", 16384)) << 20;
+    result.deadline_seconds = number_of("RANKCHECK_SIM_DEADLINE", 120);
+    return result;
+}
+
+}  // namespace
+
+const Settings& settings() {
+    static const Settings kSettings = read_settings();
+    return kSettings;
+}
+
+}  // namespace rankcheck::sim

@@ -1,0 +1,25 @@
+// The emulated machine, from the RANKCHECK_SIM_* variables that docs/emulator.md describes.
+#pragma once
+
+#include <cstddef>
+
+namespace rankcheck::sim {
+
+enum class Order { Forward, Reverse, Shuffled };     // of blocks, warps and lanes
+enum class CopyMode { Eager, Deferred, Poisoned };   // when a cp.async writes
+enum class Health { Fine, NoDriver, Broken, Hung };  // of this rank's GPU
+
+struct Settings {
+    Order order = Order::Shuffled;
+    bool greedy = true;  // a warp runs up to the next block barrier before another starts
+    CopyMode copies = CopyMode::Poisoned;
+    Health health = Health::Fine;
+    int gpus = 1;
+    size_t memory = 0;
+    double deadline_seconds = 0;
+};
+
+// Read at the first call, which in an MPI program must follow MPI_Init.
+const Settings& settings();
+
+}  // namespace rankcheck::sim

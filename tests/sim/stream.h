@@ -1,0 +1,52 @@
+// Lazy streams: queued work runs only when something waits for it, so a missing wait leaves stale data.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <string>
+
+namespace rankcheck::sim {
+
+struct Work {
+    std::string name;
+    std::function<bool()> attempt;  // false while it waits for something else
+};
+
+struct Queue {
+    std::deque<Work> pending;
+    uint64_t finished = 0;
+};
+
+// A point in a stream: all that was queued before it.
+class Marker {
+  public:
+    Marker() = default;
+    explicit Marker(cudaStream_t stream);
+
+    // Runs what it can without blocking, and says whether the point is reached.
+    bool advance() const;
+
+    // Throws if the deadline passes first.
+    void wait() const;
+
+  private:
+    std::shared_ptr<Queue> queue_;
+    uint64_t position_ = 0;
+};
+
+cudaStream_t create_stream();
+void destroy_stream(cudaStream_t stream);
+void enqueue(cudaStream_t stream, Work work);
+void wait_for_all_streams();
+
+// Polls `done`, and reports a deadlock in `what` at the deadline.
+void wait_until(const std::function<bool()>& done, const std::function<std::string()>& what);
+
+// How many NCCL groups are open. Nothing in one has been queued, so a wait inside it is an error.
+int& open_groups();
+
+}  // namespace rankcheck::sim
