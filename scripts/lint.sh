@@ -3,7 +3,7 @@
 # Checks all code, tests included. Kernels are checked as the emulator compiles them.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-scripts/setup.sh clang-format-16 clang-tidy-16 libomp-16-dev shellcheck black flake8
+scripts/setup.sh clang-format-16 clang-tidy-16 libclang-rt-16-dev libomp-16-dev shellcheck black flake8
 
 mapfile -t code < <(find src golden kernels tests -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
 if [[ $1 == --format ]]; then
@@ -24,6 +24,7 @@ mkdir -p "$scratch"
 for file in "${code[@]}"; do
     [[ $file == *.cpp || $file == *.cu ]] || continue
     folder=${file%/*}
+    [[ $file != */no_*.cpp ]] || folder=stand-ins
     echo "#include \"$file\"  // NOLINT(bugprone-suspicious-include)" >>"$scratch/UnifiedSource-${folder//\//-}.cpp"
 done
 find "$scratch" -name '*.cpp' -print0 | xargs -0 -P "$(nproc)" -I{} \

@@ -74,7 +74,7 @@ int exponent_of(double magnitude) {
 }
 
 uint64_t ones(int bits) {
-    return bits == 64 ? ~uint64_t{0} : (uint64_t{1} << bits) - 1;
+    return ~uint64_t{0} >> (64 - bits);
 }
 
 double round_binary(const DTypeInfo& type, double value) {

@@ -1,0 +1,31 @@
+"""Fixtures that start the built programs."""
+
+import pytest
+
+from harness import Harness
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-emulator", action="store_true", help="skip what needs the CUDA build")
+    parser.addoption("--program", default="rankcheck", help="the program for the CPU backend")
+    parser.addoption("--random-cases", type=int, default=20, help="cases in each batch of test_random_cases")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "sanitized: also runs under AddressSanitizer and UBSan")
+    config.addinivalue_line("markers", "emulator: needs the CUDA build")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("emulator") and item.config.getoption("--no-emulator"):
+        pytest.skip("this is a CPU-only build")
+
+
+@pytest.fixture
+def rc(request, tmp_path):
+    return Harness(tmp_path, request.config.getoption("--program"))
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.emulator)])
+def backend(request):
+    return request.param

@@ -1,0 +1,136 @@
+"""Draws cases of every operator, with shapes around tile edges and every kind of data."""
+
+import random
+
+DATA = [
+    "normal",
+    "uniform",
+    "outliers",
+    "tiny",
+    "huge",
+    "zero_groups",
+    "position",
+    "peaked",
+    "offset_scores",
+    "near_equal",
+    "subnormal",
+    "constant",
+    "repeated",
+]
+SCHEDULES = ["alltoall", "pairwise", "roundrobin"]
+
+
+class Drawer(random.Random):
+    def size(self, most):
+        edge = self.choice([1, 2, 8, 16, 32, 64, 128]) + self.choice([-1, 0, 0, 1])
+        return min(most, max(1, self.choice([edge, self.randint(1, most)])))
+
+    def sometimes(self, chance, **keys):
+        return keys if self.random() < chance else {}
+
+    def heads(self):
+        kv_heads = self.randint(1, 3)
+        return {
+            "heads": kv_heads * self.randint(1, 3),
+            "kv_heads": kv_heads,
+            "causal": self.random() < 0.5,
+            "head_dim": self.choice([self.size(256), 8 * self.randint(1, 16), 64, 128]),
+            **self.sometimes(0.2, scale=self.choice([0, -0.1, 0.02, 0.25])),
+        }
+
+    def shards(self, ranks):
+        return {"shards": [self.size(20) for _ in range(ranks)], "schedule": self.choice(SCHEDULES)}
+
+    def quant_allreduce(self, _):
+        kind = self.choice(["int8", "int4", "fp8_e4m3", "fp8_e5m2", "fp4_e2m1", "hifloat8", "none"])
+        prequantized = kind == "hifloat8" or (kind != "none" and self.random() < 0.2)
+        algorithms = ["oneshot"] if prequantized or kind == "none" else ["oneshot", "twoshot", "ring"]
+        return {
+            "bs": self.size(9),
+            "hidden": self.choice([self.size(700), 32 * self.size(20)]),
+            "group": self.size(300),
+            "format": kind,
+            "prequantized": prequantized,
+            "algorithm": self.choice(algorithms),
+            **self.sometimes(0.5 * kind.startswith("fp"), scale_type="e8m0"),
+        }
+
+    def ulysses_exchange(self, ranks):
+        return self.shards(ranks) | {"heads": self.size(12), "head_dim": self.size(70)}
+
+    def ulysses_attention(self, ranks):
+        text = self.choice([0, self.size(12)])
+        return (
+            self.shards(ranks)
+            | self.heads()
+            | {
+                "text_len": text,
+                "text_valid": self.randint(0, text),
+                "text_first": self.random() < 0.5,
+                "exchange_format": self.choice(["none", "none", "fp8_e4m3", "fp8_e5m2", "int8"]),
+            }
+        )
+
+    def steps(self):
+        length, steps = 0, []
+        for _ in range(self.randint(1, 5)):
+            remove = self.choice([0, self.randint(0, length)])
+            cuts = sorted(self.sample(range(remove + 1), 2 * min((remove + 1) // 2, self.randint(0, 2))))
+            keep = [[begin, end - begin] for begin, end in zip(cuts[::2], cuts[1::2])]
+            steps.append(
+                {"remove": remove, "keep": keep, "append": self.choice([1, self.size(70)] + [0] * bool(steps))}
+            )
+            length += steps[-1]["append"] + sum(count for _, count in keep) - remove
+        return steps
+
+    def attention(self, _):
+        keys = self.heads() | {"batch": self.randint(1, 2)} | self.sometimes(0.2, softcap=self.choice([1.5, 50]))
+        keys |= self.sometimes(0.25, window=[self.choice([-1, 0, self.size(90)]) for _ in range(2)])
+        form = self.random()
+        if form < 0.15:
+            return keys | {"steps": self.steps()}
+        if form < 0.2:
+            return keys | {"batch": 1, "heads": 1, "kv_heads": 1, "q_len": self.choice([1, 5]), "kv_len": 16384}
+        q_len = self.size(100)
+        if form < 0.35:
+            kv_len = q_len
+            keys["cu_seqlens"] = [0, *sorted(self.randint(0, q_len) for _ in range(self.randint(0, 3))), q_len]
+        else:
+            kv_len = self.size(400)
+        shape = [self.choice([1, extent, extent]) for extent in (keys["batch"], keys["heads"], q_len, kv_len)]
+        return (
+            keys
+            | {"q_len": q_len, "kv_len": kv_len}
+            | self.sometimes(0.3, mask=self.choice(["float", "int", "bool"]), mask_shape=shape[self.randint(0, 3) :])
+        )
+
+    def cdist(self, _):
+        m, dim = self.size(30), self.size(200)
+        return {
+            "m": m,
+            "n": self.size(30),
+            "dim": dim,
+            "p": self.choice([0, 1, 2, 2, float("inf"), 0.3, 1.5, 3, 40]),
+            **self.sometimes(0.3, x1_stride=self.choice([[1, m + 1], [2 * dim + 3, 2]])),
+        }
+
+    def cases(self, count, ranks):
+        ops = [
+            "quant_allreduce",
+            "attention",
+            "ulysses_attention",
+            "attention",
+            "cdist",
+            "quant_allreduce",
+            "ulysses_exchange",
+        ]
+        return [
+            {
+                "name": f"{op}-{index}",
+                "op": op,
+                "dtype": self.choice(["bf16", "fp16", "fp32"]),
+                "data": self.choice(DATA),
+                **getattr(self, op)(ranks),
+            }
+            for index, op in zip(range(count), ops * count)
+        ]
