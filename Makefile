@@ -30,7 +30,7 @@ ifneq ($(FIRST_GOALS),)
 $(LATER_GOALS): later ; @:
 later: $(FIRST_GOALS) ; @$(MAKE) $(LATER_GOALS)
 else ifneq ($(MAKECMDGOALS),help)
-ifeq ($(filter -j%,$(MAKEFLAGS)),)
+ifeq ($(findstring -j,$(MAKEFLAGS) $(shell echo "$$MAKEFLAGS")),)
 MAKEFLAGS += -j$(shell nproc)
 endif
 include scripts/make/find.mk scripts/make/build.mk scripts/make/tests.mk

@@ -128,7 +128,7 @@ class GroupGolden {
 
     void finish(size_t i, const Enclosure& answer, double rounding) {
         if (!result_.model.empty()) result_.model[offset_ + i] = answer.value;
-        result_.bound[offset_ + i] = answer.radius() + rounding;
+        result_.bound[offset_ + i] = std::isfinite(answer.value) ? answer.radius() + rounding : HUGE_VAL;
     }
 
     const AllReduceProblem& problem_;
@@ -142,6 +142,7 @@ class GroupGolden {
 
 double sum_bound(int64_t terms, double sum_of_magnitudes, DType accumulator) {
     if (sum_of_magnitudes == 0) return 0;
+    if (!(sum_of_magnitudes <= info(accumulator).max)) return HUGE_VAL;  // some order overflows
     return compound(terms + 1, unit_roundoff(accumulator)) * sum_of_magnitudes +
            static_cast<double>(terms) * smallest_subnormal(accumulator);
 }

@@ -33,6 +33,7 @@ struct AllReduceProblem {
 Expectation allreduce(const AllReduceProblem& problem);
 
 // How far a sum of `terms` products may lie from the exact sum, in any order, fused or not.
+// Infinite if the accumulator could overflow.
 double sum_bound(int64_t terms, double sum_of_magnitudes, DType accumulator);
 
 }  // namespace rankcheck::golden

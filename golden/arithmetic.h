@@ -30,4 +30,8 @@ inline double compound(int64_t count, double roundoff) {
 // Widens an expectation for an output that is truncated: the judge takes out half a step, and this adds the rest.
 void allow_truncation(Expectation& expectation);
 
+// A narrow accumulator can cost so much that zeros would pass. If the limits reach half of the answer's size, this
+// removes them, and the output is then reported as unchecked.
+void drop_useless_limits(Expectation& expectation);
+
 }  // namespace rankcheck::golden

@@ -73,6 +73,7 @@ struct RowTotals {
     double weight = 0;        // sum of w
     double lost_addends = 0;  // in steps of 2^-24 of the largest partial sum
     double lost_row_sum = 0;
+    double crowded = 0;  // keys
 };
 
 std::vector<KeyErrors> key_errors(const AttentionProblem& problem, const AttentionRow& row, RowTotals& totals) {
@@ -102,6 +103,7 @@ std::vector<KeyErrors> key_errors(const AttentionProblem& problem, const Attenti
 
         const bool crowded = multiplicity[j] == kCrowded || p < 8 * t;
         if (crowded) {
+            ++totals.crowded;
             result[j].drift = {e, std::min(shifted, p * error.shared * (1 + error.shared))};
         } else {
             result[j].variance = {multiplicity[j] * square(e) / 3, multiplicity[j] * square(p) * error.variance};
@@ -148,20 +150,22 @@ std::vector<double> largest_partial_sums(const AttentionRow& row, size_t step) {
 }
 
 // A 16-bit accumulator is rounded twice a step: when it is rescaled, and when the step is added. Steps that are
-// too small for it, or too like the one before, round the same way each time.
+// too small for it, or too like the one before, lose as much as they lean one way. Crowded keys may always do so.
 void allow_narrow_accumulator(const Arithmetic& arithmetic, const AttentionRow& row, std::span<const double> mass,
-                              const RowErrors& errors) {
+                              double crowded_share, const RowErrors& errors) {
     const auto step = static_cast<size_t>(arithmetic.accumulate_every);
     const double u = unit_roundoff(arithmetic.accumulator);
     const double floor = smallest_subnormal(arithmetic.accumulator) / 2;
     const std::vector<double> largest = largest_partial_sums(row, step);
     std::vector<double> previous(largest.size());
+    std::vector<double> lean(largest.size());
     int64_t roundings = 0;
     for_each_step(row, step, [&](const std::vector<double>& sums) {
         for (size_t d = 0; d < sums.size(); ++d) {
             const double most = u * largest[d] + floor;
             const bool dithered = std::abs(sums[d] - previous[d]) > 2 * most && std::abs(sums[d]) > 2 * most;
-            if (!dithered) errors.drift[d] += std::min(std::abs(sums[d]), most);
+            if (!dithered) lean[d] += std::clamp(sums[d], -most, most);
+            errors.drift[d] += crowded_share * std::min(std::abs(sums[d]), most);
             errors.noise[d] = std::sqrt(square(errors.noise[d]) + 2 * square(most) / 3);
         }
         previous = sums;
@@ -170,6 +174,7 @@ void allow_narrow_accumulator(const Arithmetic& arithmetic, const AttentionRow& 
     // An addition is also never off by more than its addend, which keeps long rows bounded.
     const double growth = std::min(compound(roundings, u), 1 + compound(roundings / 2, u));
     for (size_t d = 0; d < mass.size(); ++d) {
+        errors.drift[d] += std::abs(lean[d]);
         errors.bound[d] += growth * mass[d] + static_cast<double>(roundings) * floor;
     }
 }
@@ -181,7 +186,8 @@ void attention_errors(const AttentionProblem& problem, const AttentionRow& row, 
     RowTotals totals;
     const std::vector<KeyErrors> keys = key_errors(problem, row, totals);
 
-    std::vector<double> mass(dim);  // sum of P |v|
+    std::vector<double> mass(dim);        // sum of P |v|
+    std::vector<double> unweighted(dim);  // sum of |v|, which a sum may reach before the largest score is seen
     std::vector<double> variance(dim);
     for (size_t j = 0; j < keys.size(); ++j) {
         const KeyErrors key = keys[j];
@@ -193,6 +199,7 @@ void attention_errors(const AttentionProblem& problem, const AttentionRow& row, 
             const double centred = std::abs(v[d] - row.out[d]);
             const double either = plain > centred ? plain : centred;
             mass[d] += p * plain;
+            unweighted[d] += plain;
             errors.bound[d] += key.bound.rounding * either + key.bound.score * centred;
             errors.drift[d] += key.drift.rounding * either + key.drift.score * centred;
             variance[d] += key.variance.rounding * either * either + key.variance.score * centred * centred;
@@ -206,11 +213,13 @@ void attention_errors(const AttentionProblem& problem, const AttentionRow& row, 
         const double g = std::abs(row.out[d]);
         const double underflow = mass[d] > 0 ? (n + 1) * kFp32Smallest : 0;
         const double sums = (n + 16) * 4 * kU * mass[d] + underflow;
-        errors.bound[d] = denominator > 0 ? (errors.bound[d] + sums) / denominator : HUGE_VAL;
+        errors.bound[d] =
+            denominator > 0 && unweighted[d] < FLT_MAX ? (errors.bound[d] + sums) / denominator : HUGE_VAL;
         errors.drift[d] += (totals.lost_addends + 32) * kU * largest[d] + totals.lost_row_sum * g + underflow;
         errors.noise[d] = std::sqrt(variance[d] + n * square(kU * g) / 3) + 4 * kU * mass[d];
     }
-    if (problem.arithmetic.accumulator != DType::Fp32) allow_narrow_accumulator(problem.arithmetic, row, mass, errors);
+    if (problem.arithmetic.accumulator != DType::Fp32)
+        allow_narrow_accumulator(problem.arithmetic, row, mass, totals.crowded / n, errors);
 }
 
 }  // namespace rankcheck::golden

@@ -1,6 +1,8 @@
 // A GPU as a Device, through the CUDA runtime.
 #include "kernels/device.h"
 
+#include <cstdlib>
+
 #include "core/error.h"
 #include "kernels/cuda/check.h"
 
@@ -120,6 +122,8 @@ class CudaDevice final : public Device {
 }  // namespace
 
 CudaProbe probe_cuda() {
+    // Loading a kernel at its first launch can wait for queued work, and so for a stuck collective, with no deadline.
+    setenv("CUDA_MODULE_LOADING", "EAGER", 0);
     int runtime = 0;
     int driver = 0;
     int count = 0;  // left unwritten where there is no driver

@@ -42,6 +42,8 @@ std::vector<Case> expand(const Case& base, const Value& sweep) {
             keys.fail(axis.key, "sweep: {} must be a list of at least one value", key);
         if (contains({"name", "op", "inputs", "arithmetic", "sweep"}, axis.key))
             keys.fail(axis.key, "sweep: {} cannot be swept", key);
+        if (base.keys.find(axis.key) != nullptr)
+            keys.fail(axis.key, "sweep: {} is also a key of the case; give it once", key);
         if (cases.size() * axis.items.size() > kMostCases) keys.fail(axis.key, "sweep: more than {} cases", kMostCases);
         std::vector<Case> product;
         for (const Case& each : cases) {
@@ -56,7 +58,7 @@ std::vector<Case> expand(const Case& base, const Value& sweep) {
     return cases;
 }
 
-std::vector<Case> cases_of_entry(Value entry, const std::string& path) {
+std::vector<Case> cases_of_entry(Value entry, const std::string& path, const Value& pinned) {
     Case base{.name = text_of(entry, Keys(entry, "[[case]]"), "name")};
     const Keys keys(entry, base.name.empty() ? "[[case]]" : base.subject());
     base.op = text_of(entry, keys, "op");
@@ -66,14 +68,17 @@ std::vector<Case> cases_of_entry(Value entry, const std::string& path) {
     base.arithmetic = take_table(entry, keys, "arithmetic");
     const Keys inputs(base.inputs, base.subject());
     for (Value& pattern : base.inputs.items) pattern.text = beside(path, text_of(base.inputs, inputs, pattern.key));
-    const Value sweep = take_table(entry, keys, "sweep");
+    Value sweep = take_table(entry, keys, "sweep");
+    for (Value& axis : sweep.items) {
+        if (const Value* value = pinned.find(axis.key)) axis.items = {*value};
+    }
     base.keys = std::move(entry);
     return expand(base, sweep);
 }
 
 }  // namespace
 
-std::vector<Case> parse_cases(std::string_view text, const std::string& path) {
+std::vector<Case> parse_cases(std::string_view text, const std::string& path, const Value& pinned) {
     const Value top = parse_toml(text, path);
     Keys file(top, "case file");
     for (const Value& item : top.items) {
@@ -82,7 +87,7 @@ std::vector<Case> parse_cases(std::string_view text, const std::string& path) {
     }
     std::vector<Case> cases;
     for (const Value& entry : file.list("case", Value::Kind::Table)) {
-        for (Case& each : cases_of_entry(entry, path)) cases.push_back(std::move(each));
+        for (Case& each : cases_of_entry(entry, path, pinned)) cases.push_back(std::move(each));
         if (cases.size() > kMostCases) file.fail("case", "more than {} cases", kMostCases);
     }
     if (cases.empty()) file.fail("case", "there is no case in it; each begins with [[case]]");

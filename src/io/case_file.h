@@ -11,8 +11,9 @@ namespace rankcheck {
 
 constexpr size_t kMostCases = 100000;
 
-// `path` names the text in messages, and input files are relative to it.
-std::vector<Case> parse_cases(std::string_view text, const std::string& path);
+// `path` names the text in messages, and input files are relative to it. A sweep over a key of
+// `pinned` takes that one value.
+std::vector<Case> parse_cases(std::string_view text, const std::string& path, const Value& pinned = {});
 
 // A case file with one case: `keys` is TOML for all but its name and its inputs.
 std::string case_file_text(const Case& source, const std::string& keys);

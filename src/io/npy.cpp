@@ -120,10 +120,9 @@ DType npy_dtype(std::string_view descr, std::optional<DType> untyped, const std:
     if (code != "V1" && code != "V2")
         bad_input("{} has the unsupported type '{}'; save it as float32", path, printable(descr));
     if (!untyped || size_of(*untyped) != code[1] - '0') {
-        bad_input(
-            "{} holds raw {}-byte values and does not say of which type{}; save it as float32, or name its type as the "
-            "dtype",
-            path, code[1], untyped ? fmt::format(", and they are not {}", name_of(*untyped)) : "");
+        bad_input("{} holds raw {}-byte values and does not say of which type{}; save it as float32{}", path, code[1],
+                  untyped ? fmt::format(", and they are not {}", name_of(*untyped)) : "",
+                  untyped ? "" : ", or pass --dtype");
     }
     return *untyped;
 }

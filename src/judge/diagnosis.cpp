@@ -60,17 +60,25 @@ class ErrorPattern {
         return all && wrong_.size() > 1 ? "zeros in place of values" : "";
     }
 
+    // Ranks may hold much the same data, so one share must fit far better than any other.
     Diagnosis wrong_share(const Contributions& contributions) const {
-        if (!contributions.of || wrong_.size() < 16) return {};
+        if (!contributions.of || contributions.ranks < 2 || wrong_.size() < 16) return {};
+        Diagnosis best;
+        double least_left = HUGE_VAL;
+        double next_left = HUGE_VAL;
         for (int rank = 0; rank < contributions.ranks; ++rank) {
             const std::vector<double> share = contributions.of(rank);
+            if (share.empty()) return {};
             for (const double times : {-1.0, 1.0}) {
-                if (share.empty() || !(left_after(wrong_, [&](int64_t i) { return times * share[i]; }) < 0.1)) continue;
-                const int job_rank = contributions.first_rank + rank;
-                return {fmt::format("rank {}'s share is {}", job_rank, times < 0 ? "missing" : "doubled"), job_rank};
+                const double left = left_after(wrong_, [&](int64_t i) { return times * share[i]; });
+                next_left = std::min(next_left, std::max(left, least_left));
+                if (!(left < least_left)) continue;
+                least_left = left;
+                best.rank = contributions.first_rank + rank;
+                best.text = fmt::format("rank {}'s share is {}", best.rank, times < 0 ? "missing" : "doubled");
             }
         }
-        return {};
+        return least_left < 0.25 && next_left > 5 * least_left ? best : Diagnosis{};
     }
 
     // Rounding to nearest lands beyond the golden half of the time, and truncation almost never.
@@ -197,8 +205,9 @@ Diagnosis describe_error(const Expectation& expectation, std::span<const double>
     if (kind.empty()) kind = pattern.not_finite();
     if (kind.empty()) result = pattern.wrong_share(contributions);
     if (kind.empty()) kind = pattern.zeros();
+    if (kind.empty() && pattern.truncation().empty()) kind = pattern.wrong_gain();
+    result.may_be_rounding = kind.empty();
     if (kind.empty()) kind = pattern.truncation();
-    if (kind.empty()) kind = pattern.wrong_gain();
     const std::string place = pattern.place();
     if (!place.empty()) kind = fmt::format("{} only in {}", kind.empty() ? "wrong" : kind + ",", place);
     return result;

@@ -30,6 +30,7 @@ struct Contributions {
 struct Diagnosis {
     std::string text;  // such as "rank 2's share is missing, only in row 5"; empty if no pattern fits
     int rank = -1;     // the one that the text names
+    bool may_be_rounding = false;
 };
 
 Diagnosis describe_error(const Expectation& expectation, std::span<const double> actual,

@@ -101,23 +101,22 @@ double allowed_residual(const Expectation& expectation, int64_t index) {
 }
 
 double element_share(const Expectation& expectation, int64_t index, double actual) {
+    if (!(expectation.bound[index] < HUGE_VAL)) return 0;
     return share_of(element_residual(expectation, index, actual), allowed_residual(expectation, index));
 }
 
 Shares run_tests(const Expectation& expectation, std::span<const double> actual) {
     Shares shares;
-    double unbounded = 0;
+    double unchecked = 0;
     for (int64_t i = 0; i < std::ssize(actual); ++i) {
-        if (!(expectation.bound[i] < HUGE_VAL)) {
-            ++unbounded;
-            // Even without a bound, a finite answer is never NaN.
-            if (std::isnan(actual[i]) && std::isfinite(expectation.reference()[i])) shares.bound = HUGE_VAL;
-            continue;
-        }
-        shares.bound =
-            std::max(shares.bound, share_of(element_residual(expectation, i, actual[i]), expectation.bound[i]));
+        const bool bounded = expectation.bound[i] < HUGE_VAL;
+        if (bounded)
+            shares.bound =
+                std::max(shares.bound, share_of(element_residual(expectation, i, actual[i]), expectation.bound[i]));
+        shares.unbounded = shares.unbounded || !bounded;
+        if (!bounded || std::isinf(round_to(expectation.dtype, expectation.reference()[i]))) ++unchecked;
     }
-    if (unbounded > 0) shares.coverage = 1 - unbounded / static_cast<double>(actual.size());
+    if (unchecked > 0) shares.coverage = 1 - unchecked / static_cast<double>(actual.size());
     if (!expectation.noise.empty()) test_statistics(expectation, actual, shares);
     return shares;
 }

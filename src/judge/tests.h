@@ -14,7 +14,8 @@ struct Shares {
     std::optional<double> peak;  // these three are empty where the bound alone is tight
     std::optional<double> spread;
     std::optional<double> bias;
-    double coverage = 1;  // the share of the elements that have a bound
+    bool unbounded = false;  // some elements have no bound
+    double coverage = 1;     // the share of the elements that have one, and a golden that the output type can hold
 
     double largest() const;
 };

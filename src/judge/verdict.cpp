@@ -54,12 +54,17 @@ Verdict judge(const Expectation& expectation, std::span<const double> actual, co
             criteria.table.relative ? "rel_mae" : "mae", criteria.table.mae, criteria.table.cos_sim,
             criteria.table.relative ? verdict.metrics.rel_mae : verdict.metrics.mae, verdict.metrics.cos_sim));
     }
-    const bool unchecked = criteria.gate != Gate::Table && verdict.shares.coverage < 1;
+    const bool unbounded = criteria.gate != Gate::Table && verdict.shares.unbounded;
+    const bool unchecked = unbounded || verdict.shares.coverage == 0;
     if (unchecked) {
-        verdict.reasons.push_back(
-            fmt::format("{:.3g}% of the elements have no bound: their rows' scores are too large, or too many, for "
-                        "fp32 to resolve (to hide a whole row, use -inf)",
-                        100 * (1 - verdict.shares.coverage)));
+        verdict.reasons.push_back(verdict.shares.unbounded
+                                      ? fmt::format("{:.3g}% of the elements have no bound, since the sums could "
+                                                    "overflow or lose them entirely; causes are huge "
+                                                    "values or scores, an extreme key, a narrow accumulator on long "
+                                                    "sums, or a row hidden by a finite mask and not by -inf",
+                                                    100 * (1 - verdict.shares.coverage))
+                                      : fmt::format("the whole answer overflows {}, so no value of it can be checked",
+                                                    name_of(expectation.dtype)));
     }
     verdict.status = !passes ? Status::Fail : unchecked ? Status::Unchecked : Status::Pass;
     return verdict;

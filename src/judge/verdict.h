@@ -11,7 +11,7 @@
 
 namespace rankcheck {
 
-// In order of severity. Unchecked: nothing was found wrong, but some elements have no bound, so it is no pass.
+// In order of severity. Unchecked: nothing was found wrong, but some elements have no bound, or all overflow.
 enum class Status { Pass, Unchecked, Fail };
 const Names& status_names();
 

@@ -1,5 +1,7 @@
 #include "ops/inputs.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -50,6 +52,16 @@ const StoredTensor& InputFiles::get(const std::string& name, int rank) const {
         keys_.fail(name, "input {}: {}", name, error.what());
     }
     return *tensor;
+}
+
+void InputFiles::refuse_rank(int rank) const {
+    for (const Value& pattern : patterns_.items) {
+        const std::string path = replace_all(pattern.text, "{rank}", std::to_string(rank));
+        if (path == pattern.text || access(path.c_str(), F_OK) != 0) continue;
+        keys_.fail(pattern.key,
+                   "input {}: {} exists, but the job has {} rank{}; start more, or set ranks = {} to use a part",
+                   pattern.key, printable(path), rank, rank == 1 ? "" : "s", rank);
+    }
 }
 
 Shape InputFiles::shape(const std::string& name, int rank, const Names& axes) const {

@@ -59,6 +59,9 @@ class InputFiles {
 
     const StoredTensor& get(const std::string& name, int rank) const;
 
+    // Refuses a capture that goes on to `rank`, since the job would use only a part of it.
+    void refuse_rank(int rank) const;
+
     // The shape of a file that must have one extent for each of `axes`, such as "[bs, hidden]".
     Shape shape(const std::string& name, int rank, const Names& axes) const;
 

@@ -66,7 +66,9 @@ Plan::Plan(Case source, const TensorOpener& open, std::optional<int> job_ranks, 
     } else if (keys.has("data")) {
         keys.fail("data", "data picks a generator, but the inputs come from files; leave it out");
     }
-    for (const Value& pattern : source_.inputs.items) files_->assume_type(pattern.key, dtype_);
+    // NumPy names fp16 and fp32 itself, so raw two-byte values can only be bf16.
+    for (const Value& pattern : source_.inputs.items) files_->assume_type(pattern.key, DType::Bf16);
+    if (type_->communicates && !keys.has("ranks")) files_->refuse_rank(ranks_);
 
     Description description{keys, *files_, ranks_, dtype_, data};
     try {
@@ -121,6 +123,7 @@ void Plan::check_inputs(int job_rank) const {
 
 Expectation Plan::expect(const Inputs& inputs, int rank, const golden::Arithmetic& arithmetic) const {
     Expectation expectation = op_->expect(inputs, rank, arithmetic);
+    if (arithmetic.accumulator != DType::Fp32) golden::drop_useless_limits(expectation);
     if (arithmetic.truncated_output) golden::allow_truncation(expectation);
     return expectation;
 }

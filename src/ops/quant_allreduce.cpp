@@ -29,6 +29,7 @@ class QuantAllReduce final : public Operator {
   public:
     explicit QuantAllReduce(Description& description) : format_(read_format(description.keys)) {
         Keys& keys = description.keys;
+        if (format_ && description.files.has("scales")) description.files.assume_type("x", *format_);
         const auto file = description.file_shape("x", {"bs", "hidden"});
         rows_ = description.extent("bs", 16, file[0]);
         const int64_t hidden = description.extent("hidden", 1024, file[1]);
@@ -91,7 +92,6 @@ class QuantAllReduce final : public Operator {
         const kernels::Groups groups = shape_.groups;
         const double qmax = info(groups.format).max;
         const double gain = data_gain(description.data, description.dtype);
-        description.files.assume_type("x", groups.format);
         description.files.assume_type("scales", groups.scale_type);
 
         InputSpec& x = inputs_[0];

@@ -26,11 +26,11 @@ std::vector<Suspect> bad_links(const std::vector<Evidence>& group) {
     return links;
 }
 
-// If the receiver's result is right, so was what arrived, and the sender's copy must have changed since.
+// If what arrived is known to be right, the sender's copy must have changed since.
 void blame_spoiled_senders(std::vector<Evidence>& group) {
     const int first = group.front().rank;
     for (const Suspect& link : bad_links(group)) {
-        if (link.peer < 0 || group[link.rank - first].failed || !group[link.peer - first].failed) continue;
+        if (link.peer < 0 || !group[link.rank - first].arrivals_right) continue;
         group[link.peer - first].findings.push_back({link.peer, -1, "memory", "a buffer changed after it was sent"});
     }
 }

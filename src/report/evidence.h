@@ -20,6 +20,7 @@ struct Evidence {
     std::vector<Suspect> findings;  // about this rank's own stages
     std::vector<LinkDigest> sent;
     std::vector<LinkDigest> received;
+    bool arrivals_right = false;  // its verdict covers every byte that it received, and is a pass
     bool library_summed = false;  // the transport added the values, out of anyone's sight
 };
 

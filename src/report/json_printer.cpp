@@ -107,19 +107,25 @@ std::string summary_json(const RunResult& run) {
     return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-std::map<std::string, std::string> read_summary_facts(const std::string& json, const std::string& path) {
+SummaryFacts read_summary_facts(const std::string& json, const std::string& path) {
     try {
         const Json summary = Json::parse(json);
-        std::map<std::string, std::string> facts = summary.at("versions");
+        const auto text_of = [](const Json& value) {
+            return value.is_string() ? value.get<std::string>() : value.is_null() ? "" : value.dump();
+        };
+        SummaryFacts facts{summary.at("versions").get<SummaryFacts::Table>()};
         for (const char* key : {"status", "backend", "transport", "gate", "seed", "ranks", "inject"}) {
-            const Json& value = summary.at(key);
-            facts[key] = value.is_string() ? value.get<std::string>() : value.is_null() ? "" : value.dump();
+            facts.run[key] = text_of(summary.at(key));
+        }
+        for (const Json& each : summary.at("cases")) {
+            for (const auto& key : each.at("keys").items())
+                facts.cases[text_of(each.at("name"))][key.key()] = text_of(key.value());
         }
         Names devices;
         for (const Json& place : summary.at("devices")) {
             if (!contains(devices, place.at("device").get<std::string>())) devices.push_back(place.at("device"));
         }
-        facts["devices"] = join(devices, ", ");
+        facts.run["devices"] = join(devices, ", ");
         return facts;
     } catch (const Json::exception& error) {
         bad_input("{} is not the summary of a run: {}", printable(path), printable(error.what()));

@@ -31,7 +31,8 @@ void explain_with_case(RankResult& row, const Expectation& expectation, std::spa
     const int rank = row.rank % plan.ranks();
     row.diagnosis = describe_error(
         expectation, actual, {row.rank - rank, plan.ranks(), [&](int each) { return plan.op().share(inputs, each); }});
-    if (!(relative_l2(actual, expectation.reference()) < kLargestRoundingLoss)) return;
+    if (!row.diagnosis.may_be_rounding || !(relative_l2(actual, expectation.reference()) < kLargestRoundingLoss))
+        return;
     Names enough;
     for (const Declaration& declaration : further_declarations(plan.type(), plan.dtype(), plan.arithmetic())) {
         const Shares shares = run_tests(plan.expect(inputs, rank, declaration.arithmetic), actual);

@@ -72,7 +72,6 @@ class StageCheck {
                 magnitudes += std::abs(term[i]);
             }
             expected.bound[i] = golden::sum_bound(std::ssize(terms), magnitudes, arithmetic_.accumulator);
-            if (!(magnitudes < FLT_MAX)) expected.exact[i] = expected.bound[i] = HUGE_VAL;
         }
         return passes(expected, out);
     }
@@ -144,6 +143,7 @@ Evidence examine(const Trial& trial, int job_rank, bool failed) {
         if (evidence.findings.empty() && !std::visit(is_right, step.call))
             found(step.stage, "its output does not follow from its own input");
     }
+    evidence.arrivals_right = !failed && !trial.plan().op().round_trip().empty();
     const int first_rank = job_rank - trial.recorder().rank();
     evidence.sent = link_digests(buffers, trial.recorder().log().sends, first_rank);
     evidence.received = link_digests(buffers, trial.recorder().log().receives, first_rank);

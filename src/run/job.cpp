@@ -5,9 +5,9 @@
 
 namespace rankcheck {
 
-std::vector<Plan> plan_job(Control& control, const Selection& selection, uint64_t seed) {
+std::vector<Plan> plan_job(Control& control, const Selection& selection, const std::string& settings) {
     std::vector<Plan> plans;
-    std::string identity = std::to_string(seed);
+    std::string identity = settings;
     control.together([&] {
         plans = plan_cases(selection, control.size());
         for (const Plan& plan : plans) {
@@ -18,7 +18,7 @@ std::vector<Plan> plan_job(Control& control, const Selection& selection, uint64_
     const std::string agreed = control.broadcast(identity);
     control.together([&] {
         if (identity != agreed)
-            bad_input("the cases or the seed differ from rank 0's; give every node the same command and files");
+            bad_input("the cases or the flags differ from rank 0's; give every node the same command and files");
     });
     return plans;
 }

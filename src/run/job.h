@@ -8,7 +8,8 @@
 namespace rankcheck {
 
 // Collective. Reads the cases and each rank's input files, and refuses bad ones before any work.
-std::vector<Plan> plan_job(Control& control, const Selection& selection, uint64_t seed);
+// `settings` is all else that the ranks must have in common to stay in step.
+std::vector<Plan> plan_job(Control& control, const Selection& selection, const std::string& settings);
 
 Names names_of(const std::vector<Plan>& plans);
 

@@ -47,7 +47,7 @@ void Ledger::add(CaseResult result) {
 ExitCode Ledger::finish(const std::string& doubt) {
     Status worst = Status::Pass;
     for (const CaseResult& result : run_.cases) worst = std::max(worst, result.status());
-    run_.error = worst == Status::Unchecked ? "some elements have no bound, so they were not checked" : doubt;
+    run_.error = worst == Status::Unchecked ? "a case was not checked in full, so this is no pass" : doubt;
     const ExitCode code = worst == Status::Fail ? ExitCode::Wrong
                           : run_.error.empty()  ? ExitCode::Pass
                                                 : ExitCode::BadInput;

@@ -39,7 +39,10 @@ class Runner {
             table_ = load_thresholds(options_.thresholds);
             if (!options_.inject.empty()) injection_ = parse_injection(options_.inject, control_.size());
         });
-        plans_ = plan_job(control_, options_.selection, options_.seed);
+        plans_ = plan_job(
+            control_, options_.selection,
+            fmt::format("{} {} {} {} {} {}", options_.seed, options_.machine.backend, options_.machine.transport,
+                        static_cast<int>(options_.gate), static_cast<int>(options_.keep), options_.inject));
         control_.together([&] {
             if (options_.goldens.empty()) return;
             for (const Plan& plan : plans_)
@@ -102,6 +105,11 @@ class Runner {
                           plan.ranks(),          plan.resolved(),
                           replay(plan),          from_messages<RankResult>(control_.gather(to_message(row)))};
         if (control_.any(row.verdict.status == Status::Fail)) result.suspects = find_suspects(*trial, row);
+        // No declaration excuses data that changed in memory or on its way.
+        const auto damaged = [](const Suspect& each) { return contains({"input", "memory", "transfer"}, each.stage); };
+        if (std::any_of(result.suspects.begin(), result.suspects.end(), damaged)) {
+            for (RankResult& each : result.rows) each.hint.clear();
+        }
         const bool keeps = options_.keep == Keep::Failed ? control_.any(row.verdict.status != Status::Pass)
                                                          : options_.keep != Keep::None;
         control_.together([&] {

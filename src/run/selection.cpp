@@ -13,19 +13,19 @@
 namespace rankcheck {
 namespace {
 
-std::vector<Case> cases_from(const std::string& source) {
+std::vector<Case> cases_from(const std::string& source, const Value& settings) {
     Names known;
     for (const Suite& suite : suites()) {
-        if (suite.name == source) return parse_cases(suite.text, "suite " + source);
+        if (suite.name == source) return parse_cases(suite.text, "suite " + source, settings);
         known.emplace_back(suite.name);
     }
     if (!exists(source) && source.find_first_of("./") == std::string::npos) {
         bad_input("'{}' is neither a suite nor a file; {}", printable(source), suggest(source, known));
     }
-    return parse_cases(read_text(source), source);
+    return parse_cases(read_text(source), source, settings);
 }
 
-std::vector<Case> gather_cases(const Selection& selection) {
+std::vector<Case> gather_cases(const Selection& selection, const Value& settings) {
     const OperatorType* op = find_operator(selection.op);
     if (!selection.op.empty() && op == nullptr)
         bad_input("--op: unknown op '{}'; {}", printable(selection.op), suggest(selection.op, operator_names()));
@@ -35,7 +35,7 @@ std::vector<Case> gather_cases(const Selection& selection) {
     }
     std::vector<Case> cases;
     for (const std::string& source : selection.sources.empty() ? Names{"acceptance"} : selection.sources) {
-        for (Case& each : cases_from(source)) {
+        for (Case& each : cases_from(source, settings)) {
             // An unknown operator stays, to be reported.
             if (op != nullptr && find_operator(each.op) != op && find_operator(each.op) != nullptr) continue;
             each.source = {source};
@@ -91,13 +91,21 @@ void drop_rivals(Value& keys, const std::string& key) {
     });
 }
 
-void apply_setting(std::vector<Case>& cases, const std::string& setting) {
-    const std::string origin = "--set " + setting;
-    const size_t equals = setting.find('=');
-    if (equals == std::string::npos || equals == 0)
-        bad_input("{}: write it as KEY=VALUE, such as dtype=fp16", printable(origin));
-    const std::string key = replace_all(setting.substr(0, equals), " ", "");
-    const Value value = parse_setting(setting.substr(equals + 1), origin);
+// A table of the values, each with its flag as its origin.
+Value read_settings(const Names& settings) {
+    Value table;
+    for (const std::string& setting : settings) {
+        const std::string origin = "--set " + setting;
+        const size_t equals = setting.find('=');
+        if (equals == std::string::npos || equals == 0)
+            bad_input("{}: write it as KEY=VALUE, such as dtype=fp16", printable(origin));
+        table.set(replace_all(setting.substr(0, equals), " ", ""), parse_setting(setting.substr(equals + 1), origin));
+    }
+    return table;
+}
+
+void apply_setting(std::vector<Case>& cases, const Value& value) {
+    const std::string& key = value.key;
     Names known;
     for (Case& each : cases) {
         const OperatorType* type = find_operator(each.op);
@@ -109,10 +117,10 @@ void apply_setting(std::vector<Case>& cases, const std::string& setting) {
         drop_rivals(each.keys, key);
         const size_t dot = key.find('.');
         (dot == std::string::npos ? each.keys : each.arithmetic).set(key.substr(dot + 1), value);
-        each.source.insert(each.source.end(), {"--set", setting});
+        each.source.insert(each.source.end(), {"--set", value.origin.substr(value.origin.find(' ') + 1)});
     }
     if (!contains(known, key))
-        bad_input("{}: unknown key '{}' for the selected cases; {}", printable(origin), printable(key),
+        bad_input("{}: unknown key '{}' for the selected cases; {}", printable(value.origin), printable(key),
                   suggest(key, known));
 }
 
@@ -129,10 +137,11 @@ void refuse_equal_names(const std::vector<Case>& cases) {
 }  // namespace
 
 std::vector<Case> select_cases(const Selection& selection) {
-    std::vector<Case> cases = gather_cases(selection);
+    const Value settings = read_settings(selection.settings);
+    std::vector<Case> cases = gather_cases(selection, settings);
     keep_matching(cases, selection.only);
     refuse_equal_names(cases);
-    for (const std::string& setting : selection.settings) apply_setting(cases, setting);
+    for (const Value& setting : settings.items) apply_setting(cases, setting);
     for (Case& each : cases) {
         if (each.source.front() != "--op") each.source.push_back("--only=" + literal_glob(each.name));
     }

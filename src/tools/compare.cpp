@@ -103,6 +103,11 @@ ExitCode compare(const CompareOptions& options) {
     const ThresholdTable table = load_thresholds(options.thresholds);
     const ActualFiles actual_files(options, header.job_ranks);
     const Plan plan = stored_plan(options.golden, header);
+    const RankFileHeader origin = is_folder(options.actual) ? read_rank_header(options.actual, 0) : header;
+    if (origin.inputs_digest != header.inputs_digest) {
+        bad_input("{} was run on other inputs than the goldens were made for; use the same case and seed",
+                  printable(options.actual));
+    }
 
     CaseResult result{header.name,  header.op,       name_of(plan.dtype()),      header.format,
                       header.ranks, plan.resolved(), shell_line(options.command)};
@@ -125,7 +130,7 @@ ExitCode compare(const CompareOptions& options) {
     info.gate = gate_names()[static_cast<size_t>(options.gate)];
     info.seed = header.seed;
     info.places.resize(header.job_ranks);
-    if (is_folder(options.actual)) info.inject = read_rank_header(options.actual, 0).inject;
+    if (is_folder(options.actual)) info.inject = origin.inject;
     Ledger ledger(options.out, info, {header.name});
     ledger.add(std::move(result));
     return ledger.finish();

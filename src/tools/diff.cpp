@@ -21,7 +21,7 @@ struct StoredRow {
     double rel_l2;
     double time_us;
     std::string digest;
-    std::string setting;  // what the case computes, and with which kernel
+    std::string kernel;
 };
 
 using StoredCase = std::map<int, StoredRow>;
@@ -32,14 +32,14 @@ class StoredRun {
         const std::string summary = folder + "/summary.json";
         if (!exists(summary)) bad_input("{} is not the folder of a run: it has no summary.json", printable(folder));
         facts = read_summary_facts(read_text(summary), summary);
-        if (facts["status"] == "error" && !exists(path_)) return;
+        if (facts.run["status"] == "error" && !exists(path_)) return;
         std::vector<Names> rows = parse_csv(read_text(path_));
         if (rows.size() < 2) bad_input("{} holds no result", printable(path_));
         header_ = rows.front();
         for (size_t i = 1; i < rows.size(); ++i) add(rows[i], i + 1);
     }
 
-    std::map<std::string, std::string> facts;
+    SummaryFacts facts;
     Names order;
     std::map<std::string, StoredCase> cases;
 
@@ -66,9 +66,7 @@ class StoredRun {
         const std::string name = without_defusing(cell("case_name"));
         if (!cases.contains(name)) order.push_back(name);
         cases[name][static_cast<int>(number("rank"))] = {
-            status,           number("max_ae"),
-            number("rel_l2"), number("time_us"),
-            cell("digest"),   join({cell("op"), cell("dtype"), cell("format"), cell("kernel")}, " ")};
+            status, number("max_ae"), number("rel_l2"), number("time_us"), cell("digest"), cell("kernel")};
     }
 
     std::string path_;
@@ -80,6 +78,17 @@ double largest_of(const StoredCase& rows, double StoredRow::*figure) {
     double result = 0;
     for (const auto& [rank, row] : rows) result = std::isnan(result) || row.*figure <= result ? result : row.*figure;
     return result;
+}
+
+Names differences(SummaryFacts::Table before, SummaryFacts::Table after) {
+    const auto shown = [](const std::string& text) { return text.empty() ? "none" : printable(text); };
+    for (const auto& fact : after) before.try_emplace(fact.first);
+    Names lines;
+    for (const auto& [key, value] : before) {
+        if (after[key] != value)
+            lines.push_back(fmt::format("{}: {} -> {}", printable(key), shown(value), shown(after[key])));
+    }
+    return lines;
 }
 
 struct Changes {
@@ -101,8 +110,8 @@ Changes compare_case(const StoredCase& before, const StoredCase& after) {
         if (now->second.status != old.status)
             ranks_by_change[name(old.status) + " -> " + name(now->second.status)].push_back(rank);
         if (now->second.digest != old.digest) ranks_by_change["other bits"].push_back(rank);
-        if (now->second.setting != old.setting)
-            ranks_by_change[printable(old.setting + " -> " + now->second.setting)].push_back(rank);
+        if (now->second.kernel != old.kernel)
+            ranks_by_change[printable(old.kernel + " -> " + now->second.kernel)].push_back(rank);
         changes.worse = changes.worse || now->second.status > old.status;
     }
     for (const auto& [rank, now] : after) {
@@ -131,11 +140,7 @@ Changes compare_case(const StoredCase& before, const StoredCase& after) {
 ExitCode diff_runs(const std::string& before, const std::string& after) {
     StoredRun old(before);
     StoredRun now(after);
-    for (const auto& fact : now.facts) old.facts.try_emplace(fact.first);
-    for (const auto& [key, value] : old.facts) {
-        const auto shown = [](const std::string& text) { return text.empty() ? "none" : printable(text); };
-        if (now.facts[key] != value) fmt::print("{}: {} -> {}\n", printable(key), shown(value), shown(now.facts[key]));
-    }
+    for (const std::string& line : differences(old.facts.run, now.facts.run)) fmt::print("{}\n", line);
 
     Names names = old.order;
     std::copy_if(now.order.begin(), now.order.end(), std::back_inserter(names),
@@ -143,14 +148,18 @@ ExitCode diff_runs(const std::string& before, const std::string& after) {
     int worse = 0;
     int changed = 0;
     for (const std::string& name : names) {
-        const Changes changes = compare_case(old.cases[name], now.cases[name]);
+        Changes changes = compare_case(old.cases[name], now.cases[name]);
+        if (old.facts.cases.contains(name) && now.facts.cases.contains(name)) {
+            for (const std::string& line : differences(old.facts.cases[name], now.facts.cases[name]))
+                changes.lines.push_back(line);
+        }
         if (changes.lines.empty()) continue;
         ++(changes.worse ? worse : changed);
         fmt::print("{} {}: {}\n", changes.worse ? "WORSE  " : "changed", printable(name), join(changes.lines, "; "));
     }
     fmt::print("{} worse or gone, {} changed, {} the same\n", worse, changed, std::ssize(names) - worse - changed);
     if (worse > 0) return ExitCode::Wrong;
-    if (now.facts["status"] == "error")
+    if (now.facts.run["status"] == "error")
         bad_input("{} did not end with a verdict, so it cannot be said to be no worse", printable(after));
     return ExitCode::Pass;
 }

@@ -128,7 +128,9 @@ class Scoreboard {
 ExitCode selftest(Control& control, const SelftestOptions& options) {
     ThresholdTable table;
     control.together([&] { table = load_thresholds(options.thresholds); });
-    const std::vector<Plan> plans = plan_job(control, options.selection, options.seed);
+    const std::vector<Plan> plans =
+        plan_job(control, options.selection,
+                 fmt::format("{} {} {}", options.seed, options.machine.backend, options.machine.transport));
     Machine machine(control, options.machine);
     machine.check_memory(plans);
 

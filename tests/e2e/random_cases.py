@@ -110,7 +110,7 @@ class Drawer(random.Random):
             "m": m,
             "n": self.size(30),
             "dim": dim,
-            "p": self.choice([0, 1, 2, 2, float("inf"), 0.3, 1.5, 3, 40]),
+            "p": self.choice([0, 1, 2, 2, float("inf"), 1.5, 3, 40] + [0.5] * (dim < 12)),
             **self.sometimes(0.3, x1_stride=self.choice([[1, m + 1], [2 * dim + 3, 2]])),
         }
 

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from harness import MPIRUN
+
 pytestmark = pytest.mark.sanitized
 
 ALLREDUCE = {"op": "quant_allreduce"}
@@ -31,6 +33,7 @@ BAD_KEYS = [
     (ATTENTION | {"steps": [{"apend": 4}]}, "did you mean 'append'"),
     (ATTENTION | {"arithmetic": {"scaledq": True}}, "did you mean 'scaled_q'"),
     (ATTENTION | {"sweep": {"heads": []}}, "at least one value"),
+    (ATTENTION | {"heads": 1, "sweep": {"heads": [2]}}, "give it once"),
     (ATTENTION | {"inputs": {"q": "q.npy"}}, "names q but not k"),
     (ALLREDUCE | {"format": "int3"}, "unknown format 'int3'"),
     (ALLREDUCE | {"scale_type": "e8m0"}, "e8m0 needs format fp8"),
@@ -157,3 +160,16 @@ def test_text_rows_must_be_the_same_on_all_ranks(rc):
         np.save(rc.folder / f"x_{rank}.npy", np.full((3, 2, 4), float(rank)))
     cases = rc.cases(ULYSSES | {"ranks": 2, "text_len": 1, "inputs": dict.fromkeys("qkv", "x_{rank}.npy")})
     rc("golden", cases).refused("text row 0 differs between ranks 0 and 1")
+
+
+def test_ranks_with_other_flags_are_refused(rc):
+    words = rc.words("run", "--op", "cdist")
+    rc.start([MPIRUN, "-n", 1, *words, "--backend", "cpu", ":", "-n", 1, *words]).refused("flags differ", "rank 1")
+
+
+def test_a_capture_is_not_used_in_part_unless_the_case_says_so(rc):
+    for rank in range(3):
+        with_value(4)(rc.folder / f"x_{rank}.npy")
+    case = ALLREDUCE | {"inputs": {"x": "x_{rank}.npy"}}
+    rc("golden", rc.cases(case), "--ranks", 2).refused("x_2.npy exists")
+    rc("golden", rc.cases(case | {"ranks": 2})).expect(0)

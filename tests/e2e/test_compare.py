@@ -150,3 +150,42 @@ def test_what_format_version_1_stored_still_opens(rc):
     for case in run.summary["cases"]:
         rc("compare", stored / "run" / case["name"], stored / "run" / case["name"]).expect(0)
     assert "0 worse or gone" in rc("diff", stored / "run", run.out, out=None).expect(0).stdout
+
+
+@pytest.mark.parametrize(
+    "case, shape, code",
+    [
+        (
+            {
+                "op": "attention",
+                "q_len": 8,
+                "kv_len": 512,
+                "heads": 2,
+                "arithmetic": {"accumulator": "bf16", "accumulate_every": 1},
+            },
+            (1, 8, 2, 64),
+            1,
+        ),
+        (
+            {
+                "op": "attention",
+                "q_len": 2,
+                "kv_len": 16384,
+                "heads": 1,
+                "data": "uniform",
+                "arithmetic": {"accumulator": "bf16"},
+            },
+            (1, 2, 1, 64),
+            2,
+        ),
+        ({"op": "cdist", "dim": 384, "arithmetic": {"accumulator": "bf16"}}, (32, 48), 2),
+    ],
+)
+def test_no_declared_accumulator_lets_zeros_pass(rc, case, shape, code):
+    goldens = rc("golden", rc.cases(case)).expect(0).out
+    rc("compare", goldens / case["op"], save_outputs(rc, [np.zeros(shape)])).expect(code)
+
+
+def test_a_run_of_another_seed_is_refused_and_not_blamed(rc):
+    first, second = (rc.on("cpu", "run", "--op", "cdist", "--seed", seed).expect(0).out / "cdist" for seed in (1, 2))
+    rc("compare", first, second).refused("other inputs")

@@ -45,3 +45,7 @@ def test_what_is_not_a_whole_run_is_refused(rc, run, diff):
     diff(whole, rc.folder).refused("no summary.json")
     (cut / "results.csv").write_text((cut / "results.csv").read_text()[:-60])
     diff(whole, cut).refused("row 15 has")
+
+
+def test_a_changed_key_is_shown(run, diff):
+    assert "q_len: 33 -> 8" in diff(run(), run("--set", "q_len=8")).expect(0).stdout

@@ -122,3 +122,42 @@ def test_an_injected_run_is_marked_in_every_file(rc):
 
 def test_a_fault_that_touches_nothing_is_no_pass(rc):
     assert rc.on("cpu", *ALLREDUCE, "--inject", "softmax-scale").refused("found nothing").summary["status"] == "error"
+
+
+@pytest.mark.parametrize("fault", ["link-bit-flip", "lost-message", "torn-message", "swapped-peers"])
+def test_a_fault_in_what_arrives_never_clears_the_receiver(rc, fault):
+    # In Ulysses a spoiled q comes back to its sender, so the sender fails and the receiver may pass.
+    run = rc.on(
+        "cpu",
+        "run",
+        "acceptance",
+        "--only",
+        "ulysses*",
+        "--only",
+        "exch*",
+        "--only",
+        "*ragged*",
+        "--inject",
+        f"{fault}@2",
+        "--keep",
+        "none",
+        ranks=4,
+    ).expect(1)
+    assert {tuple(case["suspect_ranks"]) for case in run.summary["cases"] if case["status"] == "fail"} == {
+        (2,) if fault == "swapped-peers" else (1, 2)
+    }
+    assert "hint:" not in run.stdout
+
+
+@pytest.mark.parametrize("setting", ["data=constant", "data=uniform", "algorithm=twoshot", "algorithm=ring"])
+def test_a_missing_share_is_that_of_the_right_rank(rc, setting):
+    run = rc.on("cpu", *ALLREDUCE, "--set", setting, "--inject", "share-missing@2", ranks=4).expect(1)
+    assert run.rows[0]["diagnosis"].startswith("rank 2's share is missing")
+    assert rc("compare", run.out / "quant_allreduce", run.out / "quant_allreduce").expect(1).summary[
+        "suspect_ranks"
+    ] == [2]
+
+
+def test_no_declaration_is_offered_for_a_wrong_gain(rc):
+    assert "hint:" not in rc.on("cpu", *ALLREDUCE, "--inject", "gain@2", ranks=4).expect(1).stdout
+    assert 'accumulator = "bf16"' in rc.on("cpu", *ALLREDUCE, "--inject", "narrow-sum@2", ranks=4).expect(1).stdout

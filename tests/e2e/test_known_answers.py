@@ -105,3 +105,18 @@ def test_inputs_are_rounded_once_to_the_dtype(rc):
     np.save(rc.folder / "x.npy", values)
     run = rc("golden", rc.cases({"op": "cdist", "dtype": "bf16", "inputs": {"x1": "x.npy", "x2": "x.npy"}})).expect(0)
     assert np.array_equal(run.dataset("cdist", 0, "inputs/x1"), rounded(values, "bf16"))
+
+
+def test_raw_bytes_are_bf16_or_the_codes_of_the_format(rc):
+    np.save(rc.folder / "bf16.npy", np.array([[0x3FC0]], "u2").view("V2"))
+    run = rc("golden", rc.cases({"op": "quant_allreduce", "dtype": "fp16", "inputs": {"x": "bf16.npy"}})).expect(0)
+    assert run.dataset("quant_allreduce", 0, "inputs/x").tolist() == [[1.5]]
+    np.save(rc.folder / "x.npy", np.array([[0x7E, 0xB8]], "u1").view("V1"))
+    np.save(rc.folder / "scales.npy", np.array([[128]], "u1").view("V1"))
+    case = {
+        "op": "quant_allreduce",
+        "format": "fp8_e4m3",
+        "scale_type": "e8m0",
+        "inputs": {"x": "x.npy", "scales": "scales.npy"},
+    }
+    assert rc("golden", rc.cases(case)).expect(0).dataset("quant_allreduce", 0, "golden/out").tolist() == [[896, -2]]

@@ -82,7 +82,7 @@ def test_check_gpu_without_a_gpu_is_no_pass(rc, bundle):
 
 def test_check_gpu_fails_if_the_program_does(rc, bundle):
     run = rc.start([bundle / "check-gpu"], env={"RANKCHECK_GPUS": "2", "RANKCHECK": "/bin/true"}).expect(1)
-    assert "FAILED  a flipped bit fails the run: exit 0, not 1" in run.stdout
+    assert "FAILED  a flipped bit fails the run: exit 0" in run.stdout
 
 
 def test_the_operator_page_has_every_key_and_its_examples_run(rc):

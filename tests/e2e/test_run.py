@@ -226,3 +226,19 @@ def test_a_full_disk_is_named_and_leaves_no_cut_file(rc):
     run.refused("cannot write out/attention/rank0.h5: File too large", code=3)
     assert run.summary["status"] == "error"
     assert not list((run.out / "attention").iterdir())
+
+
+def test_an_answer_that_overflows_is_neither_passed_nor_blamed(rc):
+    assert "the whole answer overflows bf16" in rc.on("cpu", "run", "--op", "cdist", "--set", "p=0.01").expect(2).stdout
+    np.save(rc.folder / "zeros.npy", np.zeros((1, 70, 1, 8)))
+    np.save(rc.folder / "v.npy", np.full((1, 70, 1, 8), 1e37))
+    run = rc.on(
+        "cpu", "run", rc.cases({"op": "attention", "inputs": {"q": "zeros.npy", "k": "zeros.npy", "v": "v.npy"}})
+    ).expect(2)
+    assert (run.column("status"), run.summary["suspect_ranks"]) == (["unchecked"], [])
+
+
+def test_set_pins_a_swept_key(rc):
+    cases = rc.cases({"op": "cdist", "sweep": {"m": [1, 2], "dtype": ["fp16", "bf16"]}})
+    run = rc.on("cpu", "run", cases, "--set", "dtype=fp32").expect(0)
+    assert run.column("case_name") == ["cdist-m=1-fp32", "cdist-m=2-fp32"]

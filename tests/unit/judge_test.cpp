@@ -54,16 +54,19 @@ TEST(HardTest, TakesOutExactlyTheOutputsRounding) {
 TEST(HardTest, NanFailsEveryGateAndInfinityPassesOnlyForOverflow) {
     for (const Gate gate : {Gate::Bound, Gate::Table, Gate::Both}) {
         EXPECT_EQ(status_of(scalar_expectation(DType::Fp16, 0, 1e30), NAN, gate), Status::Fail);
-        EXPECT_EQ(status_of(scalar_expectation(DType::Fp16, 70000, 1), HUGE_VAL, gate), Status::Pass);
+        EXPECT_EQ(status_of(scalar_expectation(DType::Fp16, 70000, 1), HUGE_VAL, gate), Status::Unchecked);
+        const Expectation partly{.dtype = DType::Fp16, .shape = {2}, .exact = {70000, 1}, .bound = {1, 0}};
+        const Verdict verdict = judge(partly, std::vector{HUGE_VAL, 1.0}, {gate, {1e-3, 0.9999}});
+        EXPECT_TRUE(verdict.status == Status::Pass && verdict.shares.coverage == 0.5);
         EXPECT_EQ(status_of(scalar_expectation(DType::Fp16, 70000, 1), -HUGE_VAL, gate), Status::Fail);
         EXPECT_EQ(status_of(scalar_expectation(DType::Fp16, 70000, 1), 65504, gate), Status::Fail);
         EXPECT_EQ(status_of(scalar_expectation(DType::Fp16, 65000, 1), HUGE_VAL, gate), Status::Fail);
     }
 }
 
-TEST(HardTest, WithoutABoundNothingPassesAndNanStillFails) {
+TEST(HardTest, WithoutABoundNothingPassesAndNothingIsBlamed) {
     EXPECT_EQ(status_of(scalar_expectation(DType::Fp16, 1, HUGE_VAL), 1), Status::Unchecked);
-    EXPECT_EQ(status_of(scalar_expectation(DType::Fp16, 1, HUGE_VAL), NAN), Status::Fail);
+    EXPECT_EQ(status_of(scalar_expectation(DType::Fp16, 1, HUGE_VAL), NAN), Status::Unchecked);
 }
 
 TEST(HardTest, MovedDataMustKeepTheSignOfZero) {

@@ -60,6 +60,7 @@ struct Fault {
     // Runs in place of every kernel call that it fits.
     std::function<bool(const kernels::Call&, DType)> fits;
     std::function<void(Rig&, const kernels::Call&)> on_kernel;
+    bool first_call_only = false;
 
     // Spoils what has arrived, and says whether it could. It gets each transfer until it has.
     std::function<bool(const Rig&, const std::vector<Receive>&)> on_arrival;

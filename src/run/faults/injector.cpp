@@ -61,7 +61,7 @@ void Injector::contribute(const Region& region) {
 
 std::string_view Injector::launch(const kernels::Call& call) {
     contribute(std::visit(FirstRead{rig_.dtype()}, call));
-    if (fault_.fits && fault_.fits(call, rig_.dtype())) {
+    if (fault_.fits && !(fault_.first_call_only && applied_) && fault_.fits(call, rig_.dtype())) {
         fault_.on_kernel(rig_, call);
         applied_ = true;
     } else {

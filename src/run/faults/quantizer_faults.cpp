@@ -43,6 +43,13 @@ Fault in_groups(const char* name, const char* summary, void (*change)(const Quan
         name, summary, [](const QuantizeArgs&, DType) { return true; }, run);
 }
 
+// A rank quantizes its own values first, and then perhaps sums that hold other ranks' too.
+Fault in_own_groups(const char* name, const char* summary, void (*change)(const QuantizedGroup&)) {
+    Fault fault = in_groups(name, summary, change);
+    fault.first_call_only = true;
+    return fault;
+}
+
 void truncate_codes(const QuantizedGroup& group) {
     for (size_t i = 0; i < group.x.size(); ++i) {
         group.codes[i] =
@@ -112,13 +119,13 @@ Fault narrow_sum() {
 std::vector<Fault> quantizer_faults() {
     using Group = const QuantizedGroup&;
     return {
-        in_groups("share-missing", "the rank's codes are all zero",
-                  [](Group group) { std::fill(group.codes.begin(), group.codes.end(), 0); }),
-        in_groups("share-doubled", "the rank's scales are doubled", [](Group group) { group.scale *= 2; }),
-        in_groups("group-lost", "the codes of one group are zero",
-                  [](Group group) {
-                      if (group.index == 0) std::fill(group.codes.begin(), group.codes.end(), 0);
-                  }),
+        in_own_groups("share-missing", "the rank's codes are all zero",
+                      [](Group group) { std::fill(group.codes.begin(), group.codes.end(), 0); }),
+        in_own_groups("share-doubled", "the rank's scales are doubled", [](Group group) { group.scale *= 2; }),
+        in_own_groups("group-lost", "the codes of one group are zero",
+                      [](Group group) {
+                          if (group.index == 0) std::fill(group.codes.begin(), group.codes.end(), 0);
+                      }),
         in_groups("neighbour-scale", "each group gets the scale of the one before",
                   [](Group group) { group.scale = group.previous_scale; }),
         in_groups("truncated-codes", "the quantizer rounds toward zero", truncate_codes),
