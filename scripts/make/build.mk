@@ -33,6 +33,8 @@ REAL_KERNELS := $(KERNEL_SOURCES:%.cu=$(BUILD)/obj/%.nvcc.o)
 EMULATED_KERNELS := $(KERNEL_SOURCES:%.cu=$(BUILD)/obj/%.emulated.o)
 SIM_LIBRARY := $(BUILD)/lib/librankcheck-sim.so
 SIM_RPATH := -Wl,-rpath,'$$ORIGIN/../lib'
+# An NCCL that was fetched into the checkout is installed with the program.
+INSTALLED_RPATH := -Wl,-rpath,'$$ORIGIN/../lib/rankcheck'
 PROGRAM := $(BUILD)/bin/rankcheck
 
 # Each is rewritten only when its text changes, so that other flags rebuild what they affect.
@@ -62,11 +64,14 @@ bundle: all ## pack the program, mpirun and their libraries for a node without M
 PREFIX ?= /usr/local
 install: all ## copy the program and the manual to PREFIX (/usr/local)
 	install -D $(PROGRAM) $(DESTDIR)$(PREFIX)/bin/rankcheck
+ifneq ($(filter $(CURDIR)/%,$(NCCL_LIB)),)
+	install -D -t $(DESTDIR)$(PREFIX)/lib/rankcheck $(NCCL_LIB)
+endif
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/rankcheck README.md
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/rankcheck/docs docs/*.md
 
 $(PROGRAM): $(CLI) $(COMMON) $(if $(HAVE_CUDA),$(CUDA_HOST) $(REAL_KERNELS),$(NO_CUDA)) $(LINK_STAMP)
-	$(call step,link) $(LINK) $(LIBS) $(CUDA_LIBS)
+	$(call step,link) $(LINK) $(LIBS) $(CUDA_LIBS) $(INSTALLED_RPATH)
 
 ifdef HAVE_CUDA
 sim: $(BUILD)/bin/rankcheck-sim ## build build/bin/rankcheck-sim, whose kernels and NCCL calls run on the emulator

@@ -70,6 +70,9 @@ class KernelRun {
         gridDim = {kernel.blocks, 1, 1};
         blockDim = {kernel.threads, 1, 1};
     }
+    ~KernelRun() { block_memory = nullptr; }
+    KernelRun(const KernelRun&) = delete;
+    KernelRun& operator=(const KernelRun&) = delete;
 
     void run() {
         for (const unsigned block : in_order(kernel_.blocks)) {
