@@ -218,8 +218,9 @@ void attention_errors(const AttentionProblem& problem, const AttentionRow& row, 
         errors.drift[d] += (totals.lost_addends + 32) * kU * largest[d] + totals.lost_row_sum * g + underflow;
         errors.noise[d] = std::sqrt(variance[d] + n * square(kU * g) / 3) + 4 * kU * mass[d];
     }
-    if (problem.arithmetic.accumulator != DType::Fp32)
+    if (problem.arithmetic.accumulator != DType::Fp32) {
         allow_narrow_accumulator(problem.arithmetic, row, mass, totals.crowded / n, errors);
+    }
 }
 
 }  // namespace rankcheck::golden

@@ -115,8 +115,9 @@ void Quantizer::round_trip(std::span<float> group, DType dtype) const {
     std::vector<Enclosure> values;
     for (const float x : group) values.push_back(Enclosure::of(x));
     through_wire(values);
-    for (size_t i = 0; i < group.size(); ++i)
+    for (size_t i = 0; i < group.size(); ++i) {
         group[i] = static_cast<float>(round_to(dtype, static_cast<float>(values[i].value)));
+    }
 }
 
 }  // namespace rankcheck::golden

@@ -80,10 +80,12 @@ struct KeySpan {
 // The keys that `query` may see before the mask, given the keys of its sequence. May be empty, with end < begin.
 RANKCHECK_PORTABLE inline KeySpan visible_keys(const AttentionArgs& args, KeySpan sequence, int query) {
     const int64_t position = int64_t{query} + args.kv_len - args.q_len;
-    if (args.left >= 0 && position - args.left > sequence.begin)
+    if (args.left >= 0 && position - args.left > sequence.begin) {
         sequence.begin = static_cast<int>(position - args.left);
-    if (args.right >= 0 && position + args.right < sequence.end)
+    }
+    if (args.right >= 0 && position + args.right < sequence.end) {
         sequence.end = static_cast<int>(position + args.right + 1);
+    }
     return sequence;
 }
 

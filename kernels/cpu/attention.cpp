@@ -72,8 +72,9 @@ class HeadAttention {
             merged.raise_to(part.top, dim);
             merged.add(part.top, part.sum, part.out.data(), dim);
         }
-        for (int d = 0; d < dim; ++d)
+        for (int d = 0; d < dim; ++d) {
             store(args_.dtype, args_.out, row + d, merged.sum == 0 ? 0 : merged.out[d] / merged.sum);
+        }
     }
 
   private:

@@ -279,8 +279,9 @@ void attend_in(const AttentionArgs& args, void* stream) {
 
 bool suits_tensor_cores(const AttentionArgs& args) {
     int64_t offsets = args.head_dim;
-    for (const HeadStrides& by : {args.q_strides, args.k_strides, args.v_strides})
+    for (const HeadStrides& by : {args.q_strides, args.k_strides, args.v_strides}) {
         offsets |= by.batch | by.token | by.head;
+    }
     bool aligned = offsets % kChunk == 0;
     for (const std::byte* array : {args.q, args.k, args.v, static_cast<const std::byte*>(args.out)}) {
         aligned = aligned && is_aligned(array, kVectorBytes);

@@ -31,8 +31,9 @@ void copy_words(const CopyArgs& args, void* stream) {
 
 std::string_view run(const CopyArgs& args, void* stream) {
     int64_t offsets = args.run;
-    for (const Pitch& pitch : {args.source_pitch, args.target_pitch})
+    for (const Pitch& pitch : {args.source_pitch, args.target_pitch}) {
         offsets |= pitch.outer | pitch.middle | pitch.inner;
+    }
     if (offsets % kVectorBytes == 0 && is_aligned(args.source, kVectorBytes) && is_aligned(args.target, kVectorBytes)) {
         copy_words<uint4>(args, stream);
     } else {

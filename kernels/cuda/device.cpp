@@ -9,8 +9,9 @@
 namespace rankcheck {
 
 void kernels::cuda::check(cudaError_t status, const char* what) {
-    if (status != cudaSuccess)
+    if (status != cudaSuccess) {
         could_not_run("{} failed: {} (CUDA error {})", what, cudaGetErrorString(status), static_cast<int>(status));
+    }
 }
 
 namespace {

@@ -23,8 +23,9 @@ MachineRequest read_machine(const Options& options, Control& control) {
     const Names transports = {"auto", "nccl", "mpi"};
     MachineRequest request{backends[options.choice("backend", backends)],
                            transports[options.choice("transport", transports)]};
-    if (request.backend == "cpu" && request.transport == "nccl")
+    if (request.backend == "cpu" && request.transport == "nccl") {
         bad_input("--transport nccl needs GPUs, so it cannot go with --backend cpu; use --transport mpi");
+    }
     control.set_timeout(options.positive("timeout", 600));
     return request;
 }

@@ -16,9 +16,10 @@ Command compare_command() {
             [](const Options& options, Control*) {
                 options.expect_positional({"GOLDEN", "ACTUAL"});
                 const std::optional<DType> dtype = parse_dtype(options.text("dtype"));
-                if (options.has("dtype") && !dtype)
+                if (options.has("dtype") && !dtype) {
                     bad_input("--dtype: unknown type '{}'; {}", printable(options.text("dtype")),
                               suggest(options.text("dtype"), {"fp32", "fp16", "bf16"}));
+                }
                 return compare({options.command(), options.positional()[0], options.positional()[1], dtype,
                                 options.has("ranks") ? std::optional(read_ranks(options, 1)) : std::nullopt,
                                 read_gate(options), options.text("thresholds"), options.text("out")});

@@ -48,8 +48,9 @@ ExitCode dispatch(const Names& words, std::optional<Control>& control) {
                                       command.summary, describe(command.flags)));
     }
     if (command.mpi == Command::Mpi::Always ||
-        (command.mpi == Command::Mpi::UnderLauncher && rank_from_launcher() >= 0))
+        (command.mpi == Command::Mpi::UnderLauncher && rank_from_launcher() >= 0)) {
         control.emplace();
+    }
     if (!control) return command.run(Options(command.flags, words), nullptr);
     std::optional<Options> options;
     control->together([&] { options.emplace(command.flags, words); });

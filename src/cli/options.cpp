@@ -50,8 +50,9 @@ Options::Options(const Flags& flags, const Names& command) : command_(command) {
         const Names given = all(flag.name);
         if (given.size() > 1 && !flag.repeats) bad_input("--{} is given more than once", flag.name);
         for (const std::string& value : given) {
-            if (value.empty() || contains(spelled, value))
+            if (value.empty() || contains(spelled, value)) {
                 bad_input("--{} needs a value: --{} {}", flag.name, flag.name, flag.value);
+            }
         }
     }
 }
@@ -65,8 +66,9 @@ void Options::expect_positional(const Names& names) const {
 size_t Options::choice(const std::string& flag, const Names& choices) const {
     if (!has(flag)) return 0;
     const auto found = std::find(choices.begin(), choices.end(), lowercase(text(flag)));
-    if (found == choices.end())
+    if (found == choices.end()) {
         bad_input("--{}: unknown value '{}'; {}", flag, printable(text(flag)), suggest(text(flag), choices));
+    }
     return found - choices.begin();
 }
 
@@ -86,8 +88,9 @@ double Options::positive(const std::string& flag, double fallback) const {
     const std::string digits = text(flag);
     char* end = nullptr;
     const double value = std::strtod(digits.c_str(), &end);
-    if (*end != '\0' || !(value > 0 && value < HUGE_VAL))
+    if (*end != '\0' || !(value > 0 && value < HUGE_VAL)) {
         bad_input("--{} must be a number above 0, not '{}'", flag, printable(digits));
+    }
     return value;
 }
 

@@ -44,12 +44,14 @@ class NcclTransport final : public Transport {
         check_nccl(ncclGroupStart(), "ncclGroupStart");
         ncclResult_t status = ncclSuccess;
         for (const Send& send : messages.sends) {
-            if (status == ncclSuccess && send.bytes > 0)
+            if (status == ncclSuccess && send.bytes > 0) {
                 status = ncclSend(send.data, send.bytes, ncclUint8, send.peer, comm_, stream_);
+            }
         }
         for (const Receive& receive : messages.receives) {
-            if (status == ncclSuccess && receive.bytes > 0)
+            if (status == ncclSuccess && receive.bytes > 0) {
                 status = ncclRecv(receive.data, receive.bytes, ncclUint8, receive.peer, comm_, stream_);
+            }
         }
         const ncclResult_t started = ncclGroupEnd();
         check_nccl(status != ncclSuccess ? status : started, "a group of ncclSend and ncclRecv");

@@ -10,8 +10,9 @@ namespace {
 // Takes a sub-table out of a case.
 Value take_table(Value& entry, const Keys& keys, const std::string& name) {
     const Value* found = entry.find(name);
-    if (found != nullptr && found->kind != Value::Kind::Table)
+    if (found != nullptr && found->kind != Value::Kind::Table) {
         keys.fail(name, "{0} must be a table, written [case.{0}]", name);
+    }
     Value table = found != nullptr ? *found : Value{.origin = entry.origin};
     entry.erase(name);
     return table;
@@ -20,8 +21,9 @@ Value take_table(Value& entry, const Keys& keys, const std::string& name) {
 std::string text_of(const Value& entry, const Keys& keys, const std::string& name) {
     const Value* found = entry.find(name);
     if (found == nullptr) return "";
-    if (found->kind != Value::Kind::Text || found->text.empty())
+    if (found->kind != Value::Kind::Text || found->text.empty()) {
         keys.fail(name, "{} must be text in quotes, and not empty", printable(name));
+    }
     return found->text;
 }
 
@@ -38,12 +40,15 @@ std::vector<Case> expand(const Case& base, const Value& sweep) {
     std::vector<Case> cases{base};
     for (const Value& axis : sweep.items) {
         const std::string key = printable(axis.key);
-        if (axis.kind != Value::Kind::List || axis.items.empty())
+        if (axis.kind != Value::Kind::List || axis.items.empty()) {
             keys.fail(axis.key, "sweep: {} must be a list of at least one value", key);
-        if (contains({"name", "op", "inputs", "arithmetic", "sweep"}, axis.key))
+        }
+        if (contains({"name", "op", "inputs", "arithmetic", "sweep"}, axis.key)) {
             keys.fail(axis.key, "sweep: {} cannot be swept", key);
-        if (base.keys.find(axis.key) != nullptr)
+        }
+        if (base.keys.find(axis.key) != nullptr) {
             keys.fail(axis.key, "sweep: {} is also a key of the case; give it once", key);
+        }
         if (cases.size() * axis.items.size() > kMostCases) keys.fail(axis.key, "sweep: more than {} cases", kMostCases);
         std::vector<Case> product;
         for (const Case& each : cases) {
@@ -82,8 +87,9 @@ std::vector<Case> parse_cases(std::string_view text, const std::string& path, co
     const Value top = parse_toml(text, path);
     Keys file(top, "case file");
     for (const Value& item : top.items) {
-        if (item.key != "case" || item.kind != Value::Kind::List)
+        if (item.key != "case" || item.kind != Value::Kind::List) {
             file.fail(item.key, "unexpected '{}'; each case begins with [[case]]", printable(item.key));
+        }
     }
     std::vector<Case> cases;
     for (const Value& entry : file.list("case", Value::Kind::Table)) {

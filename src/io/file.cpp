@@ -97,8 +97,9 @@ MappedFile::MappedFile(const std::string& path) {
     const Descriptor file(path, O_RDONLY | O_NONBLOCK);
     struct stat status {};
     if (file.number() < 0 || fstat(file.number(), &status) != 0) cannot_read(path);
-    if (!S_ISREG(status.st_mode))
+    if (!S_ISREG(status.st_mode)) {
         bad_input("{} is {}", printable(path), S_ISDIR(status.st_mode) ? "a folder, not a file" : "not a regular file");
+    }
     if (status.st_size == 0) return;
     void* data = mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, file.number(), 0);
     if (data == MAP_FAILED) cannot_read(path);
@@ -118,8 +119,9 @@ std::string read_text(const std::string& path) {
     for (ssize_t count = 0; (count = read(file.number(), block.data(), block.size())) != 0;) {
         if (count < 0 && errno != EINTR) cannot_read(path);
         text.append(block.data(), std::max<ssize_t>(count, 0));
-        if (text.size() > kLargestText)
+        if (text.size() > kLargestText) {
             bad_input("{} is larger than {}, too large for a text file", printable(path), byte_size(kLargestText));
+        }
     }
     if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) return from_utf16(std::move(text), path);
     return text.starts_with("\xEF\xBB\xBF") ? text.substr(3) : text;

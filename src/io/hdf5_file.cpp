@@ -92,8 +92,9 @@ void Hdf5File::close() {
 
 int64_t Hdf5File::checked(int64_t result, const std::string& what) const {
     if (result >= 0) return result;
-    if (writing_)
+    if (writing_) {
         could_not_run("cannot write {}: {}", name_, errno != 0 ? std::strerror(errno) : "HDF5 refused " + what);
+    }
     bad_input("{} is damaged, cut short or not one of rankcheck's HDF5 files: cannot read {}", name_, printable(what));
 }
 

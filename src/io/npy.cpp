@@ -115,10 +115,12 @@ DType npy_dtype(std::string_view descr, std::optional<DType> untyped, const std:
     for (const auto& [name, dtype] : kCodes) {
         if (code == name) return dtype;
     }
-    if (code.starts_with('O'))
+    if (code.starts_with('O')) {
         bad_input("{} holds pickled Python objects, which are never read; save an array of numbers", path);
-    if (code != "V1" && code != "V2")
+    }
+    if (code != "V1" && code != "V2") {
         bad_input("{} has the unsupported type '{}'; save it as float32", path, printable(descr));
+    }
     if (!untyped || size_of(*untyped) != code[1] - '0') {
         bad_input("{} holds raw {}-byte values and does not say of which type{}; save it as float32{}", path, code[1],
                   untyped ? fmt::format(", and they are not {}", name_of(*untyped)) : "",
@@ -149,8 +151,9 @@ class NpyTensor final : public StoredTensor {
     DType dtype() const override { return dtype_; }
 
     void read(int64_t offset, std::span<double> values) const override {
-        if (offset + std::ssize(values) > elements(shape()))
+        if (offset + std::ssize(values) > elements(shape())) {
             bad_input("{} has shape {}, which is too small", printable(path_), to_string(shape()));
+        }
         const int64_t size = size_of(dtype_);
         const bool swapped = header_.descr.starts_with('>');
         for (int64_t i = 0; i < std::ssize(values); ++i) {
@@ -163,8 +166,9 @@ class NpyTensor final : public StoredTensor {
 
   private:
     static std::string_view take_header(std::string_view& rest, const std::string& name) {
-        if (rest.starts_with("PK"))
+        if (rest.starts_with("PK")) {
             bad_input("{} is a zip archive (.npz or a PyTorch pickle); save one array with numpy.save", name);
+        }
         if (!rest.starts_with(kMagic.substr(0, rest.size()))) bad_input("{} is not a .npy file", name);
         if (rest.size() < 12) bad_input("{} is cut short: it has only {} bytes", name, rest.size());
         const int version = static_cast<unsigned char>(rest[kMagic.size()]);
@@ -172,8 +176,9 @@ class NpyTensor final : public StoredTensor {
         const DType length_type = version == 1 ? DType::Uint16 : DType::Uint32;
         const auto length = static_cast<size_t>(load(length_type, &rest[8], 0));
         rest.remove_prefix(8 + size_of(length_type));
-        if (length > kLargestHeader)
+        if (length > kLargestHeader) {
             bad_input("{} claims a header of {} bytes; the limit is {}", name, length, kLargestHeader);
+        }
         if (length > rest.size()) bad_input("{} is cut short inside its header", name);
         const std::string_view header = rest.substr(0, length);
         rest.remove_prefix(length);
@@ -182,8 +187,9 @@ class NpyTensor final : public StoredTensor {
 
     int64_t column_major(int64_t index) const {
         int64_t result = 0;
-        for (size_t axis = shape().size(); axis-- > 0; index /= shape()[axis])
+        for (size_t axis = shape().size(); axis-- > 0; index /= shape()[axis]) {
             result = result * shape()[axis] + index % shape()[axis];
+        }
         return result;
     }
 

@@ -26,8 +26,9 @@ bool try_to_claim(const std::string& folder, const std::string& first_file, cons
 
 std::string claim_out_folder(const std::string& wanted, const std::string& first_file, const std::string& content) {
     if (!wanted.empty()) {
-        if (exists(wanted) && !is_folder(wanted))
+        if (exists(wanted) && !is_folder(wanted)) {
             bad_input("--out {} is a file; name a new or an empty folder", printable(wanted));
+        }
         if (!try_to_claim(wanted, first_file, content)) {
             bad_input("--out {} is not empty, and an earlier run is never overwritten; name a new or an empty folder",
                       printable(wanted));
@@ -56,8 +57,9 @@ std::string case_folder(const std::string& out, const std::string& case_name) {
     }
     if (name.size() > kLongestFolderName) {
         size_t cut = kLongestFolderName - 17;
-        while (cut > 0 && (static_cast<unsigned char>(name[cut]) & 0xC0) == 0x80)
+        while (cut > 0 && (static_cast<unsigned char>(name[cut]) & 0xC0) == 0x80) {
             --cut;  // not inside a UTF-8 character
+        }
         name = fmt::format("{}%{:016x}", name.substr(0, cut), digest(case_name));
     }
     return out + "/" + name;

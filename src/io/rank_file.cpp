@@ -55,8 +55,9 @@ RankFileHeader header_of(const Hdf5File& file, const std::string& path, int rank
                           .job_ranks = static_cast<int>(file.number("/", "job_ranks")),
                           .inject = file.text("/", "inject")};
     if (header.rank != rank) bad_input("{} holds the golden of rank {}", printable(path), header.rank);
-    if (header.ranks < 1 || header.job_ranks <= rank)
+    if (header.ranks < 1 || header.job_ranks <= rank) {
         bad_input("{} is damaged: its rank counts are impossible", printable(path));
+    }
     return header;
 }
 

@@ -29,8 +29,9 @@ class Hdf5Tensor final : public StoredTensor {
     DType dtype() const override { return dtype_; }
 
     void read(int64_t offset, std::span<double> values) const override {
-        if (offset + values.size() > values_.size())
+        if (offset + values.size() > values_.size()) {
             bad_input("{} has shape {}, which is too small", printable(name_), to_string(shape_));
+        }
         std::copy_n(values_.begin() + offset, values.size(), values.begin());
     }
 

@@ -31,8 +31,9 @@ Value to_value(const toml::node& node, const OriginOf& origin_of) {
     } else if (const auto* real = node.as_floating_point()) {
         value = Value::of_real(real->get());
     } else if (const auto* text = node.as_string()) {
-        if (text->get().find('\0') != std::string::npos)
+        if (text->get().find('\0') != std::string::npos) {
             bad_input("{}: text cannot hold a NUL character", printable(origin_of(node)));
+        }
         value = Value::of_text(text->get());
     } else {
         bad_input("{}: no key takes a date or a time; put it in quotes if it is text", printable(origin_of(node)));
@@ -71,8 +72,9 @@ Value parse_setting(std::string_view text, const std::string& origin) {
         const toml::table table = toml::parse("value = " + std::string(text));
         if (table.size() == 1) return to_value(*table.get("value"), [&](const toml::node&) { return origin; });
     } catch (const toml::parse_error& error) {
-        if (text.starts_with('[') || text.starts_with('{'))
+        if (text.starts_with('[') || text.starts_with('{')) {
             bad_input("{}: not a valid TOML value: {}", printable(origin), printable(error.description()));
+        }
     }
     Value value = Value::of_text(std::string(text));
     value.origin = origin;

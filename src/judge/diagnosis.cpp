@@ -125,10 +125,12 @@ class ErrorPattern {
         }
         Names parts;
         for (size_t axis = 0; axis < shape.size() && axis < expectation_.axes.size(); ++axis) {
-            if (axis + 1 == shape.size() && same_block)
+            if (axis + 1 == shape.size() && same_block) {
                 parts.push_back(fmt::format("{} {}", expectation_.block_name, first.back() / block));
-            if (shared[axis] && shape[axis] > 1)
+            }
+            if (shared[axis] && shape[axis] > 1) {
                 parts.push_back(fmt::format("{} {}", expectation_.axes[axis], first[axis]));
+            }
         }
         return join(parts, ", ");
     }

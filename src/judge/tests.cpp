@@ -110,9 +110,10 @@ Shares run_tests(const Expectation& expectation, std::span<const double> actual)
     double unchecked = 0;
     for (int64_t i = 0; i < std::ssize(actual); ++i) {
         const bool bounded = expectation.bound[i] < HUGE_VAL;
-        if (bounded)
+        if (bounded) {
             shares.bound =
                 std::max(shares.bound, share_of(element_residual(expectation, i, actual[i]), expectation.bound[i]));
+        }
         shares.unbounded = shares.unbounded || !bounded;
         if (!bounded || std::isinf(round_to(expectation.dtype, expectation.reference()[i]))) ++unchecked;
     }

@@ -19,11 +19,13 @@ Names failed_tests(const Expectation& expectation, std::span<const double> actua
         reasons.push_back(fmt::format("{} of {} elements {} {}", wrong, actual.size(), wrong == 1 ? "is" : "are", how));
         return reasons;
     }
-    if (shares.spread > 1)
+    if (shares.spread > 1) {
         reasons.push_back(
             fmt::format("the errors are too large as a whole (spread test, {:.3g}x its limit)", *shares.spread));
-    if (shares.bias > 1)
+    }
+    if (shares.bias > 1) {
         reasons.push_back(fmt::format("the errors lean one way (bias test, {:.3g}x its limit)", *shares.bias));
+    }
     return reasons;
 }
 

@@ -14,8 +14,9 @@ const Names kAttentionAxes = {"batch", "tokens", "heads", "head_dim"};
 std::vector<int64_t> read_cu_seqlens(Keys& keys) {
     std::vector<int64_t> offsets = keys.integers("cu_seqlens", 0).value_or(std::vector<int64_t>{});
     if (!keys.has("cu_seqlens")) return offsets;
-    if (!std::is_sorted(offsets.begin(), offsets.end()))
+    if (!std::is_sorted(offsets.begin(), offsets.end())) {
         keys.fail("cu_seqlens", "cu_seqlens must not decrease, but is {}", to_string(offsets));
+    }
     if (offsets.size() < 2 || offsets.front() != 0 || offsets.back() == 0) {
         keys.fail("cu_seqlens", "cu_seqlens must run from 0 to the number of tokens, but is {}", to_string(offsets));
     }
@@ -30,8 +31,9 @@ golden::Sight read_sight(Keys& keys, bool causal) {
 
 double read_softcap(Keys& keys) {
     const double softcap = keys.real("softcap", 0);
-    if (softcap != 0 && !(softcap > 1e-30 && softcap < 1e30))
+    if (softcap != 0 && !(softcap > 1e-30 && softcap < 1e30)) {
         keys.fail("softcap", "softcap must be positive and finite, or 0 for none, not {}", softcap);
+    }
     return softcap;
 }
 
@@ -59,8 +61,9 @@ class Attention final : public Operator {
         inputs_ = heads_.inputs(description, {batch_, q_len_}, {batch_, kv_len_});
         mask_ = Mask::read(description, {batch_, heads_.heads, q_len_, kv_len_});
         if (mask_) inputs_.push_back(mask_->input());
-        if (mask_ && !steps.empty())
+        if (mask_ && !steps.empty()) {
             keys.fail("steps", "a mask cannot be combined with steps, since the keys change with each step");
+        }
         if (!steps.empty()) cache_.emplace(steps, batch_, heads_);
     }
 
@@ -76,8 +79,9 @@ class Attention final : public Operator {
         }
         specs.push_back({"partials", partials});
         Bytes offsets(cu_seqlens_.size() * sizeof(int32_t));
-        for (int64_t i = 0; i < std::ssize(cu_seqlens_); ++i)
+        for (int64_t i = 0; i < std::ssize(cu_seqlens_); ++i) {
             store(DType::Int32, offsets.data(), i, static_cast<double>(cu_seqlens_[i]));
+        }
         specs.push_back({"cu_seqlens", std::ssize(offsets), offsets});
         return specs;
     }

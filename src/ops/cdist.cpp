@@ -16,8 +16,9 @@ class StridedPoints {
         : spec_(description.input(name, {rows, dim}, Role::Payload, dim, dim)) {
         const std::string key = name + "_stride";
         strides_ = description.keys.integers(key, 1).value_or(Shape{dim, 1});
-        if (strides_.size() != 2)
+        if (strides_.size() != 2) {
             description.keys.fail(key, "{} must be [row stride, column stride], in elements", key);
+        }
         const int64_t common = std::gcd(strides_[0], strides_[1]);
         if (strides_[1] / common < rows && strides_[0] / common < dim) {
             description.keys.fail(key, "{} = {} puts two elements of a {} matrix in one place", key,
@@ -28,8 +29,9 @@ class StridedPoints {
         spec_.lay_out = [dim, dtype = spec_.dtype, strides = strides_,
                          bytes = spec_.laid_out_bytes](std::span<const float> values) {
             Bytes result(bytes, std::byte{0xFF});
-            for (int64_t i = 0; i < std::ssize(values); ++i)
+            for (int64_t i = 0; i < std::ssize(values); ++i) {
                 store(dtype, result.data(), i / dim * strides[0] + i % dim * strides[1], values[i]);
+            }
             return result;
         };
     }

@@ -22,11 +22,13 @@ Heads Heads::read(const Description& description, const Names& axes, int64_t def
     const int64_t heads = description.extent("heads", default_heads, q[axes.size() - 2]);
     const int64_t kv_heads = description.extent("kv_heads", heads, k[axes.size() - 2]);
     const int64_t dim = description.extent("head_dim", 64, q[axes.size() - 1]);
-    if (heads % kv_heads != 0)
+    if (heads % kv_heads != 0) {
         keys.fail(keys.has("kv_heads") ? "kv_heads" : "heads", "heads ({}) must be a multiple of kv_heads ({})", heads,
                   kv_heads);
-    if (dim > kernels::kLargestHeadDim)
+    }
+    if (dim > kernels::kLargestHeadDim) {
         keys.fail("head_dim", "head_dim must be at most {}, not {}", kernels::kLargestHeadDim, dim);
+    }
     const double scale = keys.real("scale", 1 / std::sqrt(static_cast<double>(dim)));
     if (!std::isfinite(round_to(DType::Fp32, scale))) keys.fail("scale", "scale must be finite in fp32, not {}", scale);
     return {description.dtype, heads, kv_heads, dim, scale, keys.flag("causal", false)};

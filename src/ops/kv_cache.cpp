@@ -19,11 +19,13 @@ std::vector<Range> read_keep(Keys& step, int64_t removed) {
                       pair.toml());
         }
         const Range range{pair.items[0].integer, pair.items[0].integer + pair.items[1].integer};
-        if (range.end > removed)
+        if (range.end > removed) {
             step.fail("keep", "keep range {} lies outside the {} removed tokens, from which it counts", pair.toml(),
                       removed);
-        if (!ranges.empty() && range.begin < ranges.back().end)
+        }
+        if (!ranges.empty() && range.begin < ranges.back().end) {
             step.fail("keep", "keep range {} overlaps or precedes the one before it", pair.toml());
+        }
         ranges.push_back(range);
     }
     return ranges;
@@ -64,8 +66,9 @@ KvCache::KvCache(std::vector<golden::CacheStep> steps, int64_t batch, const Head
     for (const golden::CacheStep& step : steps_) {
         state.kept = state.length - step.remove + tokens_kept(step);
         state.length = state.kept + step.append;
-        if (state.length > state.capacity)
+        if (state.length > state.capacity) {
             state.capacity = std::max(ceil_div(state.length, kCacheChunk) * kCacheChunk, 2 * state.capacity);
+        }
         states_.push_back(state);
         state.appended += step.append;
     }
@@ -79,8 +82,9 @@ std::vector<BufferSpec> KvCache::workspace() const {
         most_kept = std::max(most_kept, tokens_kept(steps_[step]));
         if (states_[step].capacity == capacity) continue;
         capacity = states_[step].capacity;
-        for (const char* operand : {"k", "v"})
+        for (const char* operand : {"k", "v"}) {
             specs.push_back({cache_name(operand, capacity), capacity * token_bytes()});
+        }
     }
     specs.push_back({"kept tokens", most_kept * token_bytes()});
     return specs;

@@ -11,8 +11,9 @@ std::optional<Mask> Mask::read(const Description& description, const Shape& full
     InputSpec& input = mask.input_ = {.name = "mask", .reading = InputSpec::Reading::Mask};
     if (from_file) {
         for (const char* key : {"mask", "mask_shape"}) {
-            if (keys.has(key))
+            if (keys.has(key)) {
                 keys.fail(key, "{} describes a generated mask, but [case.inputs] names one; leave it out", key);
+            }
         }
         const StoredTensor& file = description.files.get("mask", 0);
         input.shape = file.shape();
@@ -21,8 +22,9 @@ std::optional<Mask> Mask::read(const Description& description, const Shape& full
                                                   : description.dtype;
     } else {
         const size_t kind = keys.choice("mask", {"none", "float", "int", "bool"});
-        if (kind == 0 && keys.has("mask_shape"))
+        if (kind == 0 && keys.has("mask_shape")) {
             keys.fail("mask_shape", "mask_shape needs mask = \"float\", \"int\" or \"bool\"");
+        }
         if (kind == 0) return std::nullopt;
         input.shape = keys.integers("mask_shape", 1).value_or(Shape{full[2], full[3]});
         input.dtype = kind == 1 ? description.dtype : kind == 2 ? DType::Int32 : DType::Bool;

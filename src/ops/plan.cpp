@@ -26,9 +26,10 @@ bool check_input_names(const OperatorType& type, const InputFiles& files) {
         std::find_if(type.inputs.begin(), type.inputs.end(), [&](auto& name) { return files.has(name); });
     if (given == type.inputs.end()) return false;
     for (const std::string& name : type.inputs) {
-        if (!files.has(name))
+        if (!files.has(name)) {
             files.keys().fail(*given, "[case.inputs] names {} but not {}; give all of {}", *given, name,
                               join(type.inputs, ", "));
+        }
     }
     return true;
 }
@@ -49,8 +50,9 @@ Plan::Plan(Case source, const TensorOpener& open, std::optional<int> job_ranks, 
       type_(find_operator(source_.op)),
       files_(std::make_unique<InputFiles>(source_.inputs, source_.subject(), open)) {
     Keys keys(source_.keys, source_.subject());
-    if (type_ == nullptr)
+    if (type_ == nullptr) {
         keys.fail("op", "unknown op '{}'; {}", printable(source_.op), suggest(source_.op, operator_names()));
+    }
     keys.refuse_unknown(known_keys(*type_));
     dtype_ = keys.dtype("dtype", {DType::Bf16, DType::Fp16, DType::Fp32});
     ranks_ = static_cast<int>(keys.integer("ranks", job_ranks.value_or(fallback_ranks), 1, kMostRanks));

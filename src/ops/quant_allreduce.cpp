@@ -16,8 +16,9 @@ using golden::Algorithm;
 std::optional<DType> read_format(Keys& keys) {
     std::vector<DType> formats = {DType::Int8,    DType::Int4,    DType::Fp8E4M3,
                                   DType::Fp8E5M2, DType::Fp4E2M1, DType::HiFloat8};
-    if (std::count(formats.begin(), formats.end(), parse_dtype(keys.word("format"))) > 0)
+    if (std::count(formats.begin(), formats.end(), parse_dtype(keys.word("format"))) > 0) {
         return keys.dtype("format", formats);
+    }
     Names names;
     for (const DType format : formats) names.push_back(name_of(format));
     names.emplace_back("none");
@@ -73,15 +74,18 @@ class QuantAllReduce final : public Operator {
             keys.fail("scale_type", "scale_type e8m0 needs format fp8_e4m3, fp8_e5m2 or fp4_e2m1, not {}",
                       format_ ? name_of(*format_) : "none");
         }
-        if (!format_ && prequantized_)
+        if (!format_ && prequantized_) {
             keys.fail("format", "format none has no codes, so it cannot be prequantized or take scales");
-        if (format_ == DType::HiFloat8 && !prequantized_)
+        }
+        if (format_ == DType::HiFloat8 && !prequantized_) {
             keys.fail("prequantized", "format hifloat8 needs prequantized = true");
+        }
         if ((prequantized_ || !format_) && algorithm_ != Algorithm::OneShot) {
             keys.fail("algorithm", "algorithm must be oneshot for {}", format_ ? "prequantized input" : "format none");
         }
-        if (files.has("scales") && !prequantized_)
+        if (files.has("scales") && !prequantized_) {
             keys.fail("prequantized", "prequantized is false, but [case.inputs] names scales");
+        }
         if (prequantized_ && files.has("x") != files.has("scales")) {
             keys.fail("prequantized", "prequantized input needs both x and scales in [case.inputs], or neither");
         }

@@ -14,9 +14,10 @@ std::vector<int64_t> shards_of_files(const Description& description, const std::
     std::vector<int64_t> lengths;
     for (int rank = 0; rank < description.ranks; ++rank) {
         const int64_t rows = description.files.shape(input, rank, {"tokens", "heads", "head_dim"})[0];
-        if (rows < extra_rows)
+        if (rows < extra_rows) {
             description.keys.fail("text_len", "text_len is {}, but rank {}'s {} has only {} rows", extra_rows, rank,
                                   input, rows);
+        }
         lengths.push_back(rows - extra_rows);
     }
     return lengths;
@@ -176,8 +177,9 @@ void HeadExchange::start_outward(Execution& execution, const std::byte* shard, s
 
 void HeadExchange::finish_outward(Execution& execution, std::byte* gathered) const {
     const kernels::Groups all = groups(0, layout_.shards->total() * owned(execution.transport().rank()).size());
-    if (format_ && all.count > 0)
+    if (format_ && all.count > 0) {
         execution.launch("decode", Wire(execution, name_ + " received").sum(all, 1, layout_.dtype, gathered));
+    }
 }
 
 void HeadExchange::reserve_return(std::vector<BufferSpec>& specs, const std::string& part, int64_t rows) const {

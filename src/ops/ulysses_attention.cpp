@@ -170,8 +170,9 @@ class UlyssesAttention final : public Operator {
         };
         const int64_t image = parts(0)[0].gathered;
         Messages messages;
-        for (size_t i = 0; i < kOperands.size(); ++i)
+        for (size_t i = 0; i < kOperands.size(); ++i) {
             exchanges_[i].start_outward(execution, local(i, own[0]), gathered(i, image), messages);
+        }
         exchange_in_order(schedule_, execution.transport(), messages);
         for (size_t i = 0; i < kOperands.size(); ++i) {
             exchanges_[i].finish_outward(execution, gathered(i, image));

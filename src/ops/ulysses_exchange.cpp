@@ -13,8 +13,9 @@ HeadExchange::Layout exchange_layout(const Description& description, const Shard
                                 description.extent("head_dim", 64, file[2]),
                                 {}};
     elements({shards.total(), layout.heads, layout.head_dim});
-    for (int rank = 0; rank < description.ranks; ++rank)
+    for (int rank = 0; rank < description.ranks; ++rank) {
         layout.owned.push_back(even_part(layout.heads, description.ranks, rank));
+    }
     return layout;
 }
 

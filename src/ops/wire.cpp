@@ -9,8 +9,9 @@ void for_each_code(const kernels::Groups& groups, const Visit& visit) {
     for (int64_t group = 0; group < groups.count; ++group) {
         const int64_t first_element = groups.element_offset(group);
         const int64_t first_bit = groups.byte_offset(group) * 8;
-        for (int64_t i = 0, length = groups.length(group); i < length; ++i)
+        for (int64_t i = 0, length = groups.length(group); i < length; ++i) {
             visit(first_element + i, first_bit + i * groups.layout.bits);
+        }
     }
 }
 

@@ -64,8 +64,9 @@ std::vector<Suspect> name_suspects(std::vector<Evidence> group) {
         std::count_if(group.begin(), group.end(), [](const Evidence& each) { return each.failed; }));
     if (!suspects.empty() || 2 * failed >= group.size()) return suspects;
     for (const Evidence& each : group) {
-        if (each.failed && each.library_summed)
+        if (each.failed && each.library_summed) {
             suspects.push_back({each.rank, -1, "all-reduce", "it received a wrong sum, and most ranks the right one"});
+        }
     }
     return suspects;
 }

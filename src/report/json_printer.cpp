@@ -15,8 +15,9 @@ Json json_number(double value) {
 
 Json json_of(const Value& value) {
     Json items = value.kind == Value::Kind::List ? Json::array() : Json::object();
-    for (const Value& item : value.items)
+    for (const Value& item : value.items) {
         (value.kind == Value::Kind::List ? items.emplace_back() : items[item.key]) = json_of(item);
+    }
     switch (value.kind) {
         case Value::Kind::Flag: return value.integer != 0;
         case Value::Kind::Integer: return value.integer;
@@ -118,8 +119,9 @@ SummaryFacts read_summary_facts(const std::string& json, const std::string& path
             facts.run[key] = text_of(summary.at(key));
         }
         for (const Json& each : summary.at("cases")) {
-            for (const auto& key : each.at("keys").items())
+            for (const auto& key : each.at("keys").items()) {
                 facts.cases[text_of(each.at("name"))][key.key()] = text_of(key.value());
+            }
         }
         Names devices;
         for (const Json& place : summary.at("devices")) {

@@ -24,8 +24,9 @@ std::string rank_text(const RunInfo& info, int rank) {
 
 std::string explain_rank(const RunInfo& info, const RankResult& row) {
     std::string text;
-    for (const std::string& reason : row.verdict.reasons)
+    for (const std::string& reason : row.verdict.reasons) {
         text += fmt::format("  {}: {}\n", rank_text(info, row.rank), reason);
+    }
     if (!row.diagnosis.text.empty()) text += fmt::format("    looks like: {}\n", printable(row.diagnosis.text));
     for (const Offender& each : row.worst) {
         text += fmt::format("    at {}: actual {:.9g}, golden {:.9g}, allowed error {:.3g}\n",
@@ -45,13 +46,16 @@ std::string explain_case(const RunInfo& info, const CaseResult& result) {
                                  : fmt::format("  suspect: the link from {} to {}: {}\n", rank_text(info, suspect.peer),
                                                rank_text(info, suspect.rank), suspect.detail);
     }
-    if (failed && result.suspects.empty())
+    if (failed && result.suspects.empty()) {
         text += "  suspect: nobody; the evidence does not decide where the error began\n";
-    for (size_t i = 0; i < std::min(ranks.size(), kMostRanksExplained); ++i)
+    }
+    for (size_t i = 0; i < std::min(ranks.size(), kMostRanksExplained); ++i) {
         text += explain_rank(info, result.rows[ranks[i]]);
-    if (ranks.size() > kMostRanksExplained)
+    }
+    if (ranks.size() > kMostRanksExplained) {
         text += fmt::format("  summary.json has the same for {}\n",
                             counted(ranks.size() - kMostRanksExplained, "more rank"));
+    }
     return text + fmt::format("  replay: {}\n", result.replay);
 }
 

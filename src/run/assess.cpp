@@ -13,6 +13,16 @@ constexpr double kLargestRoundingLoss = 0.1;
 
 }  // namespace
 
+CaseResult result_for(const Plan& plan, const std::string& replay) {
+    return {.name = plan.name(),
+            .op = plan.type().name,
+            .dtype = name_of(plan.dtype()),
+            .format = plan.format(),
+            .ranks = plan.ranks(),
+            .keys = plan.resolved(),
+            .replay = replay};
+}
+
 RankResult assess_output(const Expectation& expectation, std::span<const double> actual, const Criteria& criteria,
                          int job_rank) {
     RankResult row{.rank = job_rank,
@@ -31,8 +41,9 @@ void explain_with_case(RankResult& row, const Expectation& expectation, std::spa
     const int rank = row.rank % plan.ranks();
     row.diagnosis = describe_error(
         expectation, actual, {row.rank - rank, plan.ranks(), [&](int each) { return plan.op().share(inputs, each); }});
-    if (!row.diagnosis.may_be_rounding || !(relative_l2(actual, expectation.reference()) < kLargestRoundingLoss))
+    if (!row.diagnosis.may_be_rounding || !(relative_l2(actual, expectation.reference()) < kLargestRoundingLoss)) {
         return;
+    }
     Names enough;
     for (const Declaration& declaration : further_declarations(plan.type(), plan.dtype(), plan.arithmetic())) {
         const Shares shares = run_tests(plan.expect(inputs, rank, declaration.arithmetic), actual);

@@ -6,6 +6,9 @@
 
 namespace rankcheck {
 
+// Without rows or suspects yet.
+CaseResult result_for(const Plan& plan, const std::string& replay);
+
 RankResult assess_output(const Expectation& expectation, std::span<const double> actual, const Criteria& criteria,
                          int job_rank);
 

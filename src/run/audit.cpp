@@ -35,8 +35,9 @@ class StageCheck {
         for (int64_t run = 0; run < args.outer * args.middle * args.inner; ++run) {
             const Shape at = coordinates({args.outer, args.middle, args.inner}, run);
             if (std::memcmp(&source[offset(args.source_pitch, at[0], at[1], at[2])],
-                            &target[offset(args.target_pitch, at[0], at[1], at[2])], args.run) != 0)
+                            &target[offset(args.target_pitch, at[0], at[1], at[2])], args.run) != 0) {
                 return false;
+            }
         }
         return true;
     }
@@ -79,8 +80,9 @@ class StageCheck {
     // Only for the dense operands of a distributed operator.
     bool operator()(const kernels::AttentionArgs& args) const {
         const AttentionValues values(buffers_, args);
-        if (!all_within(values.q, 0x1p50F) || !all_within(values.k, 0x1p50F) || !all_within(values.v, 0x1p110F))
+        if (!all_within(values.q, 0x1p50F) || !all_within(values.k, 0x1p50F) || !all_within(values.v, 0x1p110F)) {
             return true;
+        }
         const auto reader = [](const std::vector<float>& tensor, const kernels::HeadStrides& strides) {
             return [&tensor, &strides](int64_t batch, int64_t token, int64_t head, std::span<float> row) {
                 std::copy_n(&tensor[strides.at(batch, token, head)], row.size(), row.begin());
@@ -114,8 +116,9 @@ template <class Message>
 std::vector<LinkDigest> link_digests(const Buffers& buffers, const std::vector<Message>& messages, int first_rank) {
     std::map<int, uint64_t> by_peer;
     for (const Message& message : messages) {
-        if (message.bytes > 0)
+        if (message.bytes > 0) {
             by_peer[message.peer] = digest(buffers.read(message.data, message.bytes), by_peer[message.peer]);
+        }
     }
     std::vector<LinkDigest> links;
     links.reserve(by_peer.size());
@@ -140,8 +143,9 @@ Evidence examine(const Trial& trial, int job_rank, bool failed) {
 
     const StageCheck is_right(buffers, trial.plan().arithmetic());
     for (const Trial::Step& step : trial.steps()) {
-        if (evidence.findings.empty() && !std::visit(is_right, step.call))
+        if (evidence.findings.empty() && !std::visit(is_right, step.call)) {
             found(step.stage, "its output does not follow from its own input");
+        }
     }
     evidence.arrivals_right = !failed && !trial.plan().op().round_trip().empty();
     const int first_rank = job_rank - trial.recorder().rank();

@@ -51,8 +51,9 @@ std::byte* Buffers::find(std::string_view name) const {
 int64_t Buffers::bytes_from(const std::byte* pointer) const {
     for (const Buffer& buffer : buffers_) {
         const std::byte* end = buffer.data + buffer.bytes;
-        if (std::less_equal<const std::byte*>()(buffer.data, pointer) && std::less_equal()(pointer, end))
+        if (std::less_equal<const std::byte*>()(buffer.data, pointer) && std::less_equal()(pointer, end)) {
             return end - pointer;
+        }
     }
     could_not_run("the operator uses memory outside its buffers");
 }

@@ -29,8 +29,9 @@ std::string line_not_in(const std::string& text, const std::string& other) {
 
 std::vector<Plan> plan_cases(const Selection& selection, std::optional<int> job_ranks, int fallback_ranks) {
     std::vector<Plan> plans;
-    for (Case& each : select_cases(selection))
+    for (Case& each : select_cases(selection)) {
         plans.emplace_back(std::move(each), open_tensor, job_ranks, fallback_ranks);
+    }
     return plans;
 }
 
@@ -66,8 +67,9 @@ void require_same_case(const std::string& case_folder, const Plan& plan, uint64_
                            line_not_in(plan.identity(), header.identity)));
     }
     if (header.seed != seed) refuse(fmt::format("was made with seed {}, not {}", header.seed, seed));
-    if (inputs != nullptr && header.inputs_digest != digest_of(*inputs))
+    if (inputs != nullptr && header.inputs_digest != digest_of(*inputs)) {
         refuse(fmt::format("was made from other inputs than rank {} has now", job_rank));
+    }
 }
 
 }  // namespace rankcheck

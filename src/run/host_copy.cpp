@@ -26,8 +26,9 @@ std::vector<std::vector<double>> read_terms(const Buffers& buffers, const kernel
         const QuantizedValues values = QuantizedValues::read(buffers, groups, args.codes, args.scales, part);
         std::vector<double>& products = terms.emplace_back(values.codes.begin(), values.codes.end());
         for (int64_t group = 0; group < groups.count; ++group) {
-            for (double& product : std::span(products).subspan(groups.element_offset(group), groups.length(group)))
+            for (double& product : std::span(products).subspan(groups.element_offset(group), groups.length(group))) {
                 product *= values.scales[group];
+            }
         }
     }
     if (args.addend != nullptr) {

@@ -17,8 +17,9 @@ std::vector<Plan> plan_job(Control& control, const Selection& selection, const s
     });
     const std::string agreed = control.broadcast(identity);
     control.together([&] {
-        if (identity != agreed)
+        if (identity != agreed) {
             bad_input("the cases or the flags differ from rank 0's; give every node the same command and files");
+        }
     });
     return plans;
 }

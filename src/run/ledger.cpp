@@ -31,8 +31,9 @@ Ledger::Ledger(const std::string& wanted_folder, RunInfo info, const Names& case
     : run_{.info = std::move(info), .planned_cases = case_names.size()},
       folder_(claim_out_folder(wanted_folder, "summary.json", summary_json(run_))),
       csv_(csv_header()) {
-    for (const std::string& name : case_names)
+    for (const std::string& name : case_names) {
         name_width_ = std::clamp(printable(name).size(), name_width_, kWidestName);
+    }
 }
 
 void Ledger::add(CaseResult result) {

@@ -44,8 +44,9 @@ bool Machine::wants_cuda(const MachineRequest& request) {
                 "--backend cpu",
                 sign.empty() ? "" : "there is a GPU (" + sign + "), but ");
         }
-        if (!sign.empty())
+        if (!sign.empty()) {
             could_not_run("there is a GPU or its driver ({}), but CUDA cannot use it: {}", sign, probe_.failure);
+        }
         could_not_run("no NVIDIA device or driver was found{} ({}); pass --backend cpu to run without one",
                       some_have_gpus ? ", though other ranks have one" : "", probe_.failure);
     });
@@ -63,8 +64,9 @@ void Machine::choose_transport(const MachineRequest& request) {
                             places_.size(), gpus.size(), gpus.size() == 1 ? "" : "s");
     }
     control_.together([&] {
-        if (nccl_ && nccl_version().empty())
+        if (nccl_ && nccl_version().empty()) {
             could_not_run("no NCCL library was found; set NCCL_HOME, or pass --transport mpi");
+        }
         const auto same_gpu = [&](const Place& place) { return place.uuid == device_->uuid(); };
         // Either variable lets NCCL put several ranks on one GPU.
         const bool permitted =

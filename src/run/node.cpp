@@ -35,8 +35,9 @@ double cgroup_limit() {
         const std::string mount = system_path(unified ? "/sys/fs/cgroup" : "/sys/fs/cgroup/memory");
         for (fs::path group = line.substr(line.find(':', line.find(':') + 1) + 1);; group = group.parent_path()) {
             double bytes = 0;
-            if (std::ifstream(mount + (group / (unified ? "memory.max" : "memory.limit_in_bytes")).string()) >> bytes)
+            if (std::ifstream(mount + (group / (unified ? "memory.max" : "memory.limit_in_bytes")).string()) >> bytes) {
                 limit = std::min(limit, bytes);
+            }
             if (group == group.parent_path()) break;
         }
     }

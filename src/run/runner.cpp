@@ -45,8 +45,9 @@ class Runner {
                         static_cast<int>(options_.gate), static_cast<int>(options_.keep), options_.inject));
         control_.together([&] {
             if (options_.goldens.empty()) return;
-            for (const Plan& plan : plans_)
+            for (const Plan& plan : plans_) {
                 require_same_case(case_folder(options_.goldens, plan.name()), plan, options_.seed, control_.rank());
+            }
         });
         info_ = start_run_info(options_.command);
         info_.gate = gate_names()[static_cast<size_t>(options_.gate)];
@@ -75,8 +76,9 @@ class Runner {
         std::optional<Trial> trial;
         control_.together(in_case(plan, [&] {
             own = read_inputs(inputs, transport.rank());
-            if (!options_.goldens.empty())
+            if (!options_.goldens.empty()) {
                 require_same_case(case_folder(options_.goldens, plan.name()), plan, options_.seed, job_rank, &own);
+            }
             trial.emplace(plan, own, machine_->device(), transport,
                           injection_ ? injection_->fault_on(job_rank) : nullptr);
         }));
@@ -100,10 +102,8 @@ class Runner {
             row.bytes_sent = trial->recorder().bytes_sent();
         }));
 
-        CaseResult result{plan.name(),           plan.type().name,
-                          name_of(plan.dtype()), plan.format(),
-                          plan.ranks(),          plan.resolved(),
-                          replay(plan),          from_messages<RankResult>(control_.gather(to_message(row)))};
+        CaseResult result = result_for(plan, replay(plan));
+        result.rows = from_messages<RankResult>(control_.gather(to_message(row)));
         if (control_.any(row.verdict.status == Status::Fail)) result.suspects = find_suspects(*trial, row);
         // No declaration excuses data that changed in memory or on its way.
         const auto damaged = [](const Suspect& each) { return contains({"input", "memory", "transfer"}, each.stage); };

@@ -27,8 +27,9 @@ std::vector<Case> cases_from(const std::string& source, const Value& settings) {
 
 std::vector<Case> gather_cases(const Selection& selection, const Value& settings) {
     const OperatorType* op = find_operator(selection.op);
-    if (!selection.op.empty() && op == nullptr)
+    if (!selection.op.empty() && op == nullptr) {
         bad_input("--op: unknown op '{}'; {}", printable(selection.op), suggest(selection.op, operator_names()));
+    }
     if (selection.sources.empty() && op != nullptr) {
         const Value empty{.origin = "--op " + op->name};
         return {{op->name, op->name, empty, empty, empty, {"--op", op->name}}};
@@ -42,16 +43,18 @@ std::vector<Case> gather_cases(const Selection& selection, const Value& settings
             cases.push_back(std::move(each));
         }
     }
-    if (cases.empty())
+    if (cases.empty()) {
         bad_input("--op {} selects nothing: no case of {} has that operator", selection.op,
                   printable(join(selection.sources, ", ")));
+    }
     return cases;
 }
 
 std::string literal_glob(const std::string& name) {
     std::string glob;
-    for (const char c : name)
+    for (const char c : name) {
         glob += (std::string_view("*?[\\").find(c) != std::string_view::npos ? "\\" : "") + std::string(1, c);
+    }
     return glob;
 }
 
@@ -62,8 +65,9 @@ void keep_matching(std::vector<Case>& cases, const Names& globs) {
     Names names;
     for (const Case& each : cases) names.push_back(each.name);
     for (const std::string& glob : globs) {
-        if (std::any_of(names.begin(), names.end(), [&](const std::string& name) { return matches(glob, name); }))
+        if (std::any_of(names.begin(), names.end(), [&](const std::string& name) { return matches(glob, name); })) {
             continue;
+        }
         bad_input("--only '{}' selects nothing; {}", printable(glob), suggest(glob, names));
     }
     if (globs.empty()) return;
@@ -97,8 +101,9 @@ Value read_settings(const Names& settings) {
     for (const std::string& setting : settings) {
         const std::string origin = "--set " + setting;
         const size_t equals = setting.find('=');
-        if (equals == std::string::npos || equals == 0)
+        if (equals == std::string::npos || equals == 0) {
             bad_input("{}: write it as KEY=VALUE, such as dtype=fp16", printable(origin));
+        }
         table.set(replace_all(setting.substr(0, equals), " ", ""), parse_setting(setting.substr(equals + 1), origin));
     }
     return table;
@@ -119,9 +124,10 @@ void apply_setting(std::vector<Case>& cases, const Value& value) {
         (dot == std::string::npos ? each.keys : each.arithmetic).set(key.substr(dot + 1), value);
         each.source.insert(each.source.end(), {"--set", value.origin.substr(value.origin.find(' ') + 1)});
     }
-    if (!contains(known, key))
+    if (!contains(known, key)) {
         bad_input("{}: unknown key '{}' for the selected cases; {}", printable(value.origin), printable(key),
                   suggest(key, known));
+    }
 }
 
 void refuse_equal_names(const std::vector<Case>& cases) {

@@ -11,8 +11,9 @@ std::vector<HostInput> read_inputs(const Inputs& inputs, int rank) {
 Trial::Trial(const Plan& plan, const std::vector<HostInput>& inputs, Device& device, Transport& transport,
              const Fault* fault)
     : plan_(plan), device_(device), recorder_(transport), buffers_(device) {
-    for (const auto& [spec, values] : inputs)
+    for (const auto& [spec, values] : inputs) {
         buffers_.add_constant(spec.name, spec.lay_out ? spec.lay_out(values) : pack(spec.dtype, values));
+    }
     for (const BufferSpec& spec : plan.op().workspace(transport.rank())) {
         spec.constant.empty() ? buffers_.add_poisoned(spec.name, spec.bytes)
                               : buffers_.add_constant(spec.name, spec.constant);

@@ -29,15 +29,18 @@ class ActualFiles {
   public:
     ActualFiles(const CompareOptions& options, int ranks) : options_(options), pattern_(options.actual) {
         if (is_folder(pattern_)) pattern_ += "/rank{rank}.h5:/actual/out";
-        if (options.ranks && *options.ranks != ranks)
+        if (options.ranks && *options.ranks != ranks) {
             bad_input("--ranks is {}, but the goldens are for {}", *options.ranks, ranks);
+        }
         const bool per_rank = pattern_.find("{rank}") != std::string::npos;
-        if (ranks > 1 && !per_rank)
+        if (ranks > 1 && !per_rank) {
             bad_input("the goldens are for {} ranks, so ACTUAL needs {{rank}} in its name, as in out_{{rank}}.npy",
                       ranks);
+        }
         const std::string beyond = name(ranks).substr(0, name(ranks).rfind(":/"));
-        if (per_rank && exists(beyond))
+        if (per_rank && exists(beyond)) {
             bad_input("{} exists, but the goldens are for {} rank{}", printable(beyond), ranks, ranks == 1 ? "" : "s");
+        }
     }
 
     std::vector<double> read(int rank, const Expectation& expectation) const {
@@ -109,8 +112,7 @@ ExitCode compare(const CompareOptions& options) {
                   printable(options.actual));
     }
 
-    CaseResult result{header.name,  header.op,       name_of(plan.dtype()),      header.format,
-                      header.ranks, plan.resolved(), shell_line(options.command)};
+    CaseResult result = result_for(plan, shell_line(options.command));
     for (int rank = 0; rank < header.job_ranks; ++rank) {
         const RankFileHeader own = read_rank_header(options.golden, rank);
         if (own.identity != header.identity || own.seed != header.seed) {

@@ -45,9 +45,10 @@ class StoredRun {
 
   private:
     void add(const Names& row, size_t line) {
-        if (row.size() != header_.size())
+        if (row.size() != header_.size()) {
             bad_input("{}: row {} has {} fields, but the header has {}", printable(path_), line, row.size(),
                       header_.size());
+        }
         const auto cell = [&](std::string_view column) {
             if (!contains(header_, column)) bad_input("{} has no column {}", printable(path_), column);
             return row[std::find(header_.begin(), header_.end(), column) - header_.begin()];
@@ -56,8 +57,9 @@ class StoredRun {
             const std::string text = cell(column);
             char* end = nullptr;
             const double value = std::strtod(text.c_str(), &end);
-            if (*end != '\0')
+            if (*end != '\0') {
                 bad_input("{}: row {}: {} is '{}', not a number", printable(path_), line, column, printable(text));
+            }
             return value;
         };
         const Status status = lowercase(cell("is_pass")) == "true" ? Status::Pass
@@ -85,8 +87,9 @@ Names differences(SummaryFacts::Table before, SummaryFacts::Table after) {
     for (const auto& fact : after) before.try_emplace(fact.first);
     Names lines;
     for (const auto& [key, value] : before) {
-        if (after[key] != value)
+        if (after[key] != value) {
             lines.push_back(fmt::format("{}: {} -> {}", printable(key), shown(value), shown(after[key])));
+        }
     }
     return lines;
 }
@@ -107,11 +110,13 @@ Changes compare_case(const StoredCase& before, const StoredCase& after) {
             continue;
         }
         const auto name = [](Status status) { return status_names()[static_cast<size_t>(status)]; };
-        if (now->second.status != old.status)
+        if (now->second.status != old.status) {
             ranks_by_change[name(old.status) + " -> " + name(now->second.status)].push_back(rank);
+        }
         if (now->second.digest != old.digest) ranks_by_change["other bits"].push_back(rank);
-        if (now->second.kernel != old.kernel)
+        if (now->second.kernel != old.kernel) {
             ranks_by_change[printable(old.kernel + " -> " + now->second.kernel)].push_back(rank);
+        }
         changes.worse = changes.worse || now->second.status > old.status;
     }
     for (const auto& [rank, now] : after) {
@@ -119,8 +124,9 @@ Changes compare_case(const StoredCase& before, const StoredCase& after) {
         ranks_by_change[now.status == Status::Pass ? "new" : "new and not passing"].push_back(rank);
         changes.worse = changes.worse || now.status != Status::Pass;
     }
-    for (const auto& [change, ranks] : ranks_by_change)
+    for (const auto& [change, ranks] : ranks_by_change) {
         changes.lines.push_back(fmt::format("{} on rank{} {}", change, ranks.size() == 1 ? "" : "s", rank_list(ranks)));
+    }
     if (before.empty() || after.empty()) return changes;
 
     for (const auto& [name, figure] : {std::pair{"max_ae", &StoredRow::max_ae}, {"rel_l2", &StoredRow::rel_l2}}) {
@@ -130,8 +136,9 @@ Changes compare_case(const StoredCase& before, const StoredCase& after) {
     }
     const double old = largest_of(before, &StoredRow::time_us);
     const double now = largest_of(after, &StoredRow::time_us);
-    if (std::max(old, now) > kNotableTimeRatio * std::min(old, now))
+    if (std::max(old, now) > kNotableTimeRatio * std::min(old, now)) {
         changes.lines.push_back(fmt::format("time {:.0f} us -> {:.0f} us", old, now));
+    }
     return changes;
 }
 
@@ -150,8 +157,9 @@ ExitCode diff_runs(const std::string& before, const std::string& after) {
     for (const std::string& name : names) {
         Changes changes = compare_case(old.cases[name], now.cases[name]);
         if (old.facts.cases.contains(name) && now.facts.cases.contains(name)) {
-            for (const std::string& line : differences(old.facts.cases[name], now.facts.cases[name]))
+            for (const std::string& line : differences(old.facts.cases[name], now.facts.cases[name])) {
                 changes.lines.push_back(line);
+            }
         }
         if (changes.lines.empty()) continue;
         ++(changes.worse ? worse : changed);
@@ -159,8 +167,9 @@ ExitCode diff_runs(const std::string& before, const std::string& after) {
     }
     fmt::print("{} worse or gone, {} changed, {} the same\n", worse, changed, std::ssize(names) - worse - changed);
     if (worse > 0) return ExitCode::Wrong;
-    if (now.facts.run["status"] == "error")
+    if (now.facts.run["status"] == "error") {
         bad_input("{} did not end with a verdict, so it cannot be said to be no worse", printable(after));
+    }
     return ExitCode::Pass;
 }
 

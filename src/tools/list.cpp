@@ -28,8 +28,9 @@ void list_cases(const Selection& selection) {
     for (const Case& each : select_cases(selection)) {
         Names keys;
         for (const Value& key : each.keys.items) {
-            if (key.key != "name" && key.key != "op")
+            if (key.key != "name" && key.key != "op") {
                 keys.push_back(key.key + "=" + (key.kind == Value::Kind::Text ? key.text : key.toml()));
+            }
         }
         fmt::print("{:<40} {:<18} {}\n", printable(each.name), printable(each.op), printable(join(keys, " ")));
     }

@@ -64,9 +64,10 @@ class Scoreboard {
         title("fault, caught by");
         Names untried;
         for (const Fault& fault : faults()) {
-            if (!fault.harmless)
+            if (!fault.harmless) {
                 tally_of(fault.name).runs > 0 ? tally_row(fault.name, tally_of(fault.name))
                                               : untried.push_back(fault.name);
+            }
         }
         title("right, rejected by");
         tally_row("as built", tally_of("as built"));
@@ -85,9 +86,10 @@ class Scoreboard {
         row("all zeros would pass", zeros_.runs, [&](size_t rule) { return zeros_.runs - zeros_.rejected[rule]; });
         fmt::print("\n");
         for (const std::string& warning : warnings_) fmt::print("{}\n", warning);
-        if (!untried.empty())
+        if (!untried.empty()) {
             fmt::print("not tried, since they changed no result of these cases on this many ranks: {}\n",
                        join(untried, ", "));
+        }
         if (!missed(kOurs).empty()) fmt::print("MISSED: {}\n", join(missed(kOurs), ", "));
         fmt::print("{}: {} of {} faults caught, {} false alarms in {} right runs\n", passed() ? "PASS" : "FAIL",
                    tried - missed(kOurs).size(), tried, right_.rejected[kOurs], right_.runs);
@@ -109,8 +111,9 @@ class Scoreboard {
     Names missed(size_t rule) const {
         Names names;
         for (const Fault& fault : faults()) {
-            if (!fault.harmless && tally_of(fault.name).runs > 0 && tally_of(fault.name).rejected[rule] == 0)
+            if (!fault.harmless && tally_of(fault.name).runs > 0 && tally_of(fault.name).rejected[rule] == 0) {
                 names.push_back(fault.name);
+            }
         }
         return names;
     }

@@ -47,8 +47,9 @@ class CaseStudy {
             const bool here = fault.harmless || site_.job_rank == 0;
             const auto fits = [&](const Trial::Step& step) { return fault.fits(step.call, plan_.dtype()); };
             if (!anywhere(here && (fault.fits ? std::any_of(steps.begin(), steps.end(), fits)
-                                              : !fault.on_arrival || plan_.type().communicates)))
+                                              : !fault.on_arrival || plan_.type().communicates))) {
                 continue;
+            }
             execute(here ? &fault : nullptr);
             if (anywhere(!side_effects_.verdict.reasons.empty() || actual_ != right)) {
                 result.push_back(observe(fault.harmless ? Observation::Kind::Right : Observation::Kind::Wrong, &fault));

@@ -105,8 +105,9 @@ class Family {
 
     double worst_right(double Observation::*figure) const {
         double worst = 0;
-        for (const Observation& each : seen_)
+        for (const Observation& each : seen_) {
             worst = each.kind == Observation::Kind::Right ? std::max(worst, each.*figure) : worst;
+        }
         return worst;
     }
 

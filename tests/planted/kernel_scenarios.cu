@@ -82,9 +82,10 @@ __global__ void shared_overrun(Task task) {
 
 template <bool kMisaligned>
 __global__ void async_copy(Task task) {
-    if (threadIdx.x % 4 == 0)
+    if (threadIdx.x % 4 == 0) {
         cp_async(staged() + threadIdx.x,
                  task.in + threadIdx.x + (kMisaligned && task.mistake && threadIdx.x == 0 ? 1 : 0), true);
+    }
     cp_async_commit();
     if (kMisaligned || !task.mistake) cp_async_wait<0>();
     __syncthreads();

@@ -9,8 +9,9 @@ namespace rankcheck::planted {
 namespace {
 
 void accepted(ncclResult_t status) {
-    if (status != ncclSuccess)
+    if (status != ncclSuccess) {
         throw std::runtime_error(std::string(ncclGetErrorString(status)) + ": " + ncclGetLastError(nullptr));
+    }
 }
 
 ncclComm_t connect_on(int device) {
@@ -104,8 +105,9 @@ void wait_in_group(bool mistake) {
 
 void skipped_collective(bool mistake) {
     const Pair pair;
-    if (!mistake || pair.rank == 0)
+    if (!mistake || pair.rank == 0) {
         accepted(ncclAllGather(pair.own, pair.result, 2, ncclFloat, pair.comm, pair.stream));
+    }
     pair.sum(pair.comm, pair.stream);
     pair.expect_first(pair.result, 11);
 }
@@ -173,8 +175,9 @@ void communicator_order(bool mistake) {
 // A collective of no elements does nothing, so one rank may leave it out.
 void zero_count(bool mistake) {
     const Pair pair;
-    if (pair.rank == 0)
+    if (pair.rank == 0) {
         accepted(ncclAllReduce(pair.own, pair.own, mistake ? 1 : 0, ncclFloat, ncclSum, pair.comm, pair.stream));
+    }
     pair.sum(pair.comm, pair.stream);
     pair.expect_first(pair.result, 11);
 }

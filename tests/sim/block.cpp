@@ -83,8 +83,9 @@ class KernelRun {
                 thread->state = Thread::State::Ready;
                 thread->copies.clear();
             }
-            do run_to_barrier();
-            while (release_barrier());
+            do {
+                run_to_barrier();
+            } while (release_barrier());
             shared_.check_gaps("shared memory");
         }
         check_device_gaps();
@@ -198,8 +199,9 @@ void sync_block(Site site) {
 void cp_async(void* shared, const void* global, bool present) {
     require_shared_chunk(shared, "the target of cp.async");
     if (present) require_device_range(global, kChunkBytes, "the source of cp.async");
-    if (reinterpret_cast<uintptr_t>(global) % kChunkBytes != 0)
+    if (reinterpret_cast<uintptr_t>(global) % kChunkBytes != 0) {
         throw Violation("the source of cp.async is not aligned to 16 bytes");
+    }
     const AsyncCopy copy{shared, present ? global : nullptr, running_thread->committed_groups};
     if (settings().copies == CopyMode::Eager) return copy.finish();
     if (settings().copies == CopyMode::Poisoned) std::memset(shared, 0xFF, kChunkBytes);

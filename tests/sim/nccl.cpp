@@ -26,8 +26,9 @@ sim::Marker previous_group;
 void queue_group() {
     std::vector<sim::NcclCall> calls = std::exchange(grouped_calls, {});
     const std::set<cudaStream_t> streams = std::exchange(grouped_streams, {});
-    if (std::exchange(unmatched_self_sends, 0) != 0)
+    if (std::exchange(unmatched_self_sends, 0) != 0) {
         throw sim::Violation("a send to self needs its receive in the same group");
+    }
     if (calls.empty()) return;
     std::vector<sim::Marker> before{previous_group};
     for (cudaStream_t stream : streams) before.emplace_back(stream);
@@ -39,8 +40,9 @@ void queue_group() {
                                         return group->attempt();
                                     }});
     previous_group = sim::Marker(*streams.begin());
-    for (cudaStream_t stream : streams)
+    for (cudaStream_t stream : streams) {
         sim::enqueue(stream, {group->name(), [done = previous_group] { return done.advance(); }});
+    }
 }
 
 ncclResult_t issue(cudaStream_t stream, size_t count, const std::function<sim::NcclCall()>& describe) {
@@ -54,8 +56,9 @@ ncclResult_t issue(cudaStream_t stream, size_t count, const std::function<sim::N
 
 size_t bytes_of(size_t count, ncclDataType_t type) {
     constexpr std::array<size_t, 12> kSizes = {1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1};
-    if (type >= ncclNumTypes || static_cast<size_t>(type) >= kSizes.size())
+    if (type >= ncclNumTypes || static_cast<size_t>(type) >= kSizes.size()) {
         throw sim::Violation("type {} does not exist", static_cast<int>(type));
+    }
     return count * kSizes[type];
 }
 
@@ -95,8 +98,9 @@ sim::NcclCall collective(ncclComm_t comm, const std::string& signature, Span sen
 sim::NcclCall reduction(const char* name, Span send, void* receive, size_t count,
                         std::pair<ncclDataType_t, ncclRedOp_t> kind, ncclComm_t comm) {
     const size_t bytes = bytes_of(count, kind.first);
-    if (kind.first != ncclFloat32 || kind.second != ncclSum)
+    if (kind.first != ncclFloat32 || kind.second != ncclSum) {
         throw sim::Violation("{}: only sums of ncclFloat32 are emulated", name);
+    }
     const size_t stride = send.bytes == bytes ? 0 : bytes;
     require_buffers(name, send, {receive, bytes}, comm->rank * stride);
     sim::NcclCall call =
@@ -168,8 +172,9 @@ ncclResult_t ncclAllGather(const void* sendbuff, void* recvbuff, size_t sendcoun
             collective(comm, fmt::format("ncclAllGather(count {}, type {})", sendcount, static_cast<int>(datatype)),
                        {sendbuff, bytes}, 0);
         call.deliver = [recvbuff, bytes](const Parts& parts) {
-            for (size_t i = 0; i < parts.size(); ++i)
+            for (size_t i = 0; i < parts.size(); ++i) {
                 std::memcpy(static_cast<std::byte*>(recvbuff) + i * bytes, parts[i].data(), bytes);
+            }
         };
         return call;
     });

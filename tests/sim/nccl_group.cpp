@@ -23,8 +23,9 @@ void NcclGroup::start() {
     const DeviceAccess access("an NCCL call");
     for (const NcclCall& call : calls_) {
         for (const NcclCall::Outgoing& send : call.sends) {
-            if (send.bytes > INT_MAX - kSignatureBytes)
+            if (send.bytes > INT_MAX - kSignatureBytes) {
                 throw Violation("{}: messages of 2 GiB are not emulated", call.name);
+            }
             std::vector<std::byte>& message = outgoing_.emplace_back(send.bytes + kSignatureBytes);
             std::copy_n(static_cast<const std::byte*>(send.data), send.bytes, message.begin());
             std::memcpy(&message[send.bytes], call.signature.data(),
@@ -51,9 +52,10 @@ bool NcclGroup::receive() {
             std::vector<std::byte>& message = incoming_.emplace_back(bytes);
             MPI_Recv(message.data(), bytes, MPI_BYTE, source, 0, call.comm, MPI_STATUS_IGNORE);
             const std::string theirs = reinterpret_cast<const char*>(&message[bytes - kSignatureBytes]);
-            if (theirs != call.signature)
+            if (theirs != call.signature) {
                 throw Violation("mismatch: this rank expects {}, but rank {} issued {}", call.signature, source,
                                 theirs);
+            }
             message.resize(bytes - kSignatureBytes);
         }
         if (!incoming_.empty()) {

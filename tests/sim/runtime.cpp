@@ -56,8 +56,9 @@ void enqueue_access(cudaStream_t stream, const char* name, std::function<void()>
 
 void require_side(const void* pointer, size_t bytes, bool on_device, const char* what) {
     if (on_device) return sim::require_device_range(pointer, bytes, what);
-    if (sim::is_device_pointer(pointer))
+    if (sim::is_device_pointer(pointer)) {
         throw sim::Violation("{} is device memory, but the copy's kind says host", what);
+    }
 }
 
 }  // namespace

@@ -76,8 +76,9 @@ RC_GTEST_PROP(FormatProperties, Fp32AgreesWithTheProcessor, (uint32_t high, uint
 }
 
 TEST(Formats, NamesAsFrameworksSpellThem) {
-    for (const char* name : {"bf16", "BFloat16", "torch.bfloat16", "bfloat16_t", "__nv_bfloat16"})
+    for (const char* name : {"bf16", "BFloat16", "torch.bfloat16", "bfloat16_t", "__nv_bfloat16"}) {
         EXPECT_EQ(parse_dtype(name), DType::Bf16);
+    }
     for (const char* name : {"FP16", "half", "float16", "__half"}) EXPECT_EQ(parse_dtype(name), DType::Fp16);
     EXPECT_EQ(parse_dtype("float8_e4m3fn"), DType::Fp8E4M3);
     EXPECT_EQ(parse_dtype("float"), DType::Fp32);

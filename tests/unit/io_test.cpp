@@ -61,8 +61,9 @@ std::string damaged(std::string bytes, size_t within) {
         bytes[*rc::gen::resize(100, rc::gen::inRange<size_t>(0, within))] =
             *rc::gen::arbitrary<bool>() ? plausible : *rc::gen::arbitrary<char>();
     }
-    if (*rc::gen::resize(100, rc::gen::inRange(0, 4)) == 0)
+    if (*rc::gen::resize(100, rc::gen::inRange(0, 4)) == 0) {
         bytes.resize(*rc::gen::resize(100, rc::gen::inRange<size_t>(0, bytes.size())));
+    }
     return bytes;
 }
 
@@ -96,8 +97,9 @@ RC_GTEST_PROP(DamagedInput, ACaseFileIsPlannedOrRefusedWithItsLine, ()) {
 TEST(CaseFiles, ASweepIsTheProductInTheOrderWritten) {
     Names names;
     for (const Case& each :
-         parse_cases("[[case]]\nop = 'cdist'\n[case.sweep]\np = [1, inf]\ndtype = ['fp16', 'fp32']", "x"))
+         parse_cases("[[case]]\nop = 'cdist'\n[case.sweep]\np = [1, inf]\ndtype = ['fp16', 'fp32']", "x")) {
         names.push_back(each.name);
+    }
     EXPECT_EQ(names, (Names{"cdist-p=1-fp16", "cdist-p=1-fp32", "cdist-p=inf-fp16", "cdist-p=inf-fp32"}));
 }
 

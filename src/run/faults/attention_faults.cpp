@@ -50,8 +50,9 @@ void attend_row(const Style& style, const AttentionValues& in, int batch, int qu
     for (int key = 0; key < args.kv_len; ++key) {
         const float weight = narrow(style.normalise_first ? weights[key] / sum : weights[key], true);
         const float* v = &in.v[args.v_strides.at(batch, key, args.kv_head(head))];
-        for (int d = 0; d < args.head_dim; ++d)
+        for (int d = 0; d < args.head_dim; ++d) {
             out[d] = narrow(out[d] + weight * v[d], style.narrow_accumulator && key % 16 == 15);
+        }
     }
     for (float& value : out) {
         if (!style.normalise_first) value /= sum;
@@ -183,8 +184,9 @@ std::vector<Fault> attention_faults() {
                            }),
                    in_rows("hidden-row-nan", "a row that sees nothing gives NaN (pytorch#103963)", any_call,
                            [](int, std::span<float> row) {
-                               if (std::all_of(row.begin(), row.end(), [](float value) { return value == 0; }))
+                               if (std::all_of(row.begin(), row.end(), [](float value) { return value == 0; })) {
                                    std::fill(row.begin(), row.end(), NAN);
+                               }
                            }),
                    in_style("padding-unmasked", "four zero keys of padding are not masked", any_call, {.zero_keys = 4}),
                    in_style("narrow-accumulator", "the output is accumulated in fp16 or bf16", narrow_call,

@@ -18,8 +18,9 @@ float truncate_to(DType dtype, float value) {
 const std::vector<Fault>& faults() {
     static const std::vector<Fault> kFaults = [] {
         std::vector<Fault> all;
-        for (const auto& family : {data_faults(), quantizer_faults(), attention_faults()})
+        for (const auto& family : {data_faults(), quantizer_faults(), attention_faults()}) {
             all.insert(all.end(), family.begin(), family.end());
+        }
         return all;
     }();
     return kFaults;

@@ -58,8 +58,9 @@ void truncate_codes(const QuantizedGroup& group) {
 }
 
 void round_ties_away(const QuantizedGroup& group) {
-    for (size_t i = 0; i < group.x.size(); ++i)
+    for (size_t i = 0; i < group.x.size(); ++i) {
         group.codes[i] = static_cast<float>(round_to(group.format, group.quotient(i) * (1 + 0x1p-40)));
+    }
 }
 
 void saturate_reciprocal(const QuantizedGroup& group) {
@@ -132,8 +133,9 @@ std::vector<Fault> quantizer_faults() {
         in_groups("ties-away", "the quantizer rounds ties away from zero, not to even", round_ties_away),
         in_groups("zero-group-nan", "an all-zero group gives 0 / 0 (ao#4713)",
                   [](Group group) {
-                      if (std::all_of(group.x.begin(), group.x.end(), [](float x) { return x == 0; }))
+                      if (std::all_of(group.x.begin(), group.x.end(), [](float x) { return x == 0; })) {
                           group.scale = NAN;
+                      }
                   }),
         in_groups("fp16-reciprocal", "the scale's reciprocal saturates in fp16 on tiny data (sglang#40084)",
                   saturate_reciprocal),
