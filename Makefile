@@ -1,6 +1,6 @@
 # `make help` lists the targets. scripts/make/ holds the parts: where things are, how they build, and the tests.
 .DEFAULT_GOAL := all
-MAKEFLAGS += --no-print-directory
+MAKEFLAGS += --no-print-directory --no-builtin-rules
 
 BUILD ?= build
 RANKS ?= 4
