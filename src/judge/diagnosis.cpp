@@ -207,9 +207,10 @@ Diagnosis describe_error(const Expectation& expectation, std::span<const double>
     if (kind.empty()) kind = pattern.not_finite();
     if (kind.empty()) result = pattern.wrong_share(contributions);
     if (kind.empty()) kind = pattern.zeros();
-    if (kind.empty() && pattern.truncation().empty()) kind = pattern.wrong_gain();
+    const std::string truncation = kind.empty() ? pattern.truncation() : "";
+    if (kind.empty() && truncation.empty()) kind = pattern.wrong_gain();
     result.may_be_rounding = kind.empty();
-    if (kind.empty()) kind = pattern.truncation();
+    if (kind.empty()) kind = truncation;
     const std::string place = pattern.place();
     if (!place.empty()) kind = fmt::format("{} only in {}", kind.empty() ? "wrong" : kind + ",", place);
     return result;

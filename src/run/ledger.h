@@ -16,7 +16,6 @@ class Ledger {
     Ledger(const std::string& wanted_folder, RunInfo info, const Names& case_names);
 
     const std::string& folder() const { return folder_; }
-    RunInfo& info() { return run_.info; }
 
     void add(CaseResult result);
 

@@ -201,8 +201,9 @@ void compare_thresholds(const ThresholdsOptions& options) {
             .first->second.add(study_in_threads(plan, options.seed, table));
     }
     for (const auto& [key, family] : families) {
-        print_family(family.rows());
-        for (const Names& row : family.rows()) csv += csv_line(row);
+        const auto rows = family.rows();
+        print_family(rows);
+        for (const Names& row : rows) csv += csv_line(row);
         toml += family.toml();
     }
     write_text(folder + "/thresholds.csv", csv);
