@@ -5,7 +5,8 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 scripts/setup.sh clang-format-16 clang-tidy-16 libclang-rt-16-dev libomp-16-dev shellcheck black flake8
 
-mapfile -t code < <(find src golden kernels tests -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
+mapfile -t code < <(find src golden kernels tests include examples \
+    -name '*.h' -o -name '*.c' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
 if [[ $1 == --format ]]; then
     black --quiet --line-length 120 tests
     exec clang-format-16 -i "${code[@]}"
@@ -22,6 +23,7 @@ shift
 rm -rf "$scratch"
 mkdir -p "$scratch"
 for file in "${code[@]}"; do
+    [[ $file != examples/* ]] || continue
     [[ $file == *.cpp || $file == *.cu ]] || continue
     folder=${file%/*}
     [[ $file != */no_*.cpp ]] || folder=stand-ins
@@ -30,4 +32,12 @@ done
 find "$scratch" -name '*.cpp' -print0 | xargs -0 -P "$(nproc)" -I{} \
     clang-tidy-16 --quiet --config-file=.clang-tidy {} -- "$@" -Wno-unknown-pragmas -fno-caret-diagnostics \
     -Xclang -analyzer-config -Xclang max-nodes=20000
-echo "lint: no findings in ${#code[@]} C++ and CUDA files, the scripts and the Python tests"
+
+# Each example is a library by itself. Those in C also check the plugin header.
+c_flags=()
+for flag in "$@"; do [[ $flag == -std=* ]] || c_flags+=("$flag"); done
+clang-tidy-16 --quiet --config-file=.clang-tidy --header-filter=rankcheck/plugin.h examples/plugins/*.c -- \
+    "${c_flags[@]}" -std=c99 -DWITH_NCCL -fno-caret-diagnostics
+clang-tidy-16 --quiet --config-file=.clang-tidy examples/plugins/*.cu -- \
+    -x c++ "$@" -include tests/sim/standalone.h -Wno-unknown-pragmas -fno-caret-diagnostics
+echo "lint: no findings in ${#code[@]} C, C++ and CUDA files, the scripts and the Python tests"

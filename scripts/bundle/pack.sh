@@ -60,7 +60,7 @@ ln -s ../libexec/launch "$root/bin/rankcheck"
 ln -s ../libexec/launch "$root/bin/mpirun"
 cp "$repository/scripts/local-mpirun.sh" "$root/libexec"
 cp "$here/check-gpu" "$root"
-cp -r "$repository/README.md" "$repository/docs" "$root"
+cp -r "$repository/README.md" "$repository/docs" "$repository/include" "$repository/examples" "$root"
 
 tar -C "$scratch" --owner=0 --group=0 -czf "$archive.part" rankcheck-bundle
 mv "$archive.part" "$archive"

@@ -5,12 +5,12 @@ ifdef SANITIZE
 CXXFLAGS := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
 endif
 WARNINGS := -Wall -Wextra -Wshadow -Wno-missing-field-initializers $(if $(WERROR),-Werror)
-INCLUDES := -I. -Isrc -I$(BUILD)/generated $(MPI_INCLUDES) $(HDF5_INCLUDES) $(CUDA_INCLUDES) -DTOML_HEADER_ONLY=0 -DTOML_SHARED_LIB=1
+INCLUDES := -I. -Isrc -Iinclude -I$(BUILD)/generated $(MPI_INCLUDES) $(HDF5_INCLUDES) $(CUDA_INCLUDES) -DTOML_HEADER_ONLY=0 -DTOML_SHARED_LIB=1
 # Goldens and quantizers depend on each operation being rounded as written.
 LANGUAGE := -std=c++20 -fopenmp -ffp-contract=off
 COMPILE = $(CXX) $(LANGUAGE) $(WARNINGS) $(CXXFLAGS) $(FIRST_FLAGS) $(INCLUDES) $(CPPFLAGS) -MMD -MP -c $< -o $@
 LINK = $(CXX) $(LANGUAGE) $(CXXFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a %.so,$^)
-LIBS := -Wl,--as-needed $(HDF5_LIBS) $(MPI_LIBS) -lfmt -ltomlplusplus -lboost_program_options -lxxhash
+LIBS := -Wl,--as-needed $(HDF5_LIBS) $(MPI_LIBS) -lfmt -ltomlplusplus -lboost_program_options -lxxhash -ldl
 
 # Kernels reinterpret bytes as vectors, as CUDA code does.
 EMULATED_FLAGS := -x c++ -Itests/sim/include -fno-strict-aliasing -Wno-unknown-pragmas
@@ -62,11 +62,13 @@ bundle: all ## pack the program, mpirun and their libraries for a node without M
 	MPIRUN=$(MPIRUN) scripts/bundle/pack.sh $(PROGRAM) $(BUILD)/rankcheck-bundle.tar.gz
 
 PREFIX ?= /usr/local
-install: all ## copy the program and the manual to PREFIX (/usr/local)
+install: all ## copy the program, the plugin header and the manual to PREFIX (/usr/local)
 	install -D $(PROGRAM) $(DESTDIR)$(PREFIX)/bin/rankcheck
 ifneq ($(filter $(CURDIR)/%,$(NCCL_LIB)),)
 	install -D -t $(DESTDIR)$(PREFIX)/lib/rankcheck $(NCCL_LIB)
 endif
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/include/rankcheck include/rankcheck/plugin.h
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/rankcheck/examples/plugins examples/plugins/*
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/rankcheck README.md
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/rankcheck/docs docs/*.md
 

@@ -75,6 +75,8 @@ class NcclTransport final : public Transport {
         });
     }
 
+    void* nccl_comm() const override { return comm_; }
+
   private:
     const Control& control_;
     Device& device_;

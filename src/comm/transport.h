@@ -53,6 +53,9 @@ class Transport {
     // Until all that was queued here and on the device is done.
     virtual void wait() = 0;
 
+    // The ncclComm_t underneath, if there is one.
+    virtual void* nccl_comm() const { return nullptr; }
+
   protected:
     Messages gather_messages(const std::byte* own, std::byte* all, int64_t bytes) const {
         Messages messages;

@@ -32,7 +32,7 @@ Names failed_tests(const Expectation& expectation, std::span<const double> actua
 }  // namespace
 
 const Names& status_names() {
-    static const Names kNames = {"pass", "unchecked", "fail"};
+    static const Names kNames = {"pass", "skipped", "unchecked", "fail"};
     return kNames;
 }
 

@@ -11,8 +11,9 @@
 
 namespace rankcheck {
 
-// In order of severity. Unchecked: nothing was found wrong, but some elements have no bound, or all overflow.
-enum class Status { Pass, Unchecked, Fail };
+// In order of severity. Skipped: a plugin does not support the case, so there is no output.
+// Unchecked: nothing was found wrong, but some elements have no bound, or all overflow.
+enum class Status { Pass, Skipped, Unchecked, Fail };
 const Names& status_names();
 
 enum class Gate { Bound, Table, Both };

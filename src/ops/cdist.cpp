@@ -37,6 +37,7 @@ class StridedPoints {
     }
 
     const InputSpec& spec() const { return spec_; }
+    const Shape& strides() const { return strides_; }
     kernels::Points on(Execution& execution) const {
         return {execution.buffer(spec_.name), spec_.shape[0], strides_[0], strides_[1]};
     }
@@ -62,6 +63,7 @@ class Cdist final : public Operator {
 
     std::vector<InputSpec> inputs(int /*rank*/) const override { return {x1_.spec(), x2_.spec()}; }
     Shape output_shape(int /*rank*/) const override { return {x1_.spec().shape[0], x2_.spec().shape[0]}; }
+    Shape strides(std::string_view input) const override { return (input == "x1" ? x1_ : x2_).strides(); }
     std::vector<BufferSpec> workspace(int /*rank*/) const override { return {}; }
 
     void run(Execution& execution) const override {

@@ -30,19 +30,31 @@ class Execution {
 
     // `stage` is what a report calls this step when it is at fault.
     virtual void launch(std::string_view stage, const kernels::Call& call) = 0;
+
+    // For code whose steps are out of sight, which a report calls `name`. Gives the stream that it must use.
+    virtual void* hand_over(const std::string& name) = 0;
+};
+
+// The code under test: a built-in operator's own steps, or a plugin.
+class Implementation {
+  public:
+    virtual ~Implementation() = default;
+
+    // Every buffer besides the inputs and "out".
+    virtual std::vector<BufferSpec> workspace(int rank) const = 0;
+    virtual void run(Execution& execution) const = 0;
 };
 
 // Ranks count from the first of the case's group. An operator that talks to other ranks writes each byte of its
 // workspace at most once, so that every stage can still be checked after a failure.
-class Operator {
+class Operator : public Implementation {
   public:
-    virtual ~Operator() = default;
-
     virtual std::vector<InputSpec> inputs(int rank) const = 0;
     virtual Shape output_shape(int rank) const = 0;
-    virtual std::vector<BufferSpec> workspace(int rank) const = 0;
-    virtual void run(Execution& execution) const = 0;
     virtual Expectation expect(const Inputs& inputs, int rank, const golden::Arithmetic& arithmetic) const = 0;
+
+    // Of an input on the device, in elements. Empty for row-major.
+    virtual Shape strides(std::string_view /*input*/) const { return {}; }
 
     // Host memory that expect() takes besides its result.
     virtual int64_t golden_bytes() const { return 0; }

@@ -23,26 +23,28 @@ std::string true_or_false(bool value) {
 Cells cells_of(const RunInfo& info, const CaseResult& result, const RankResult& row, const Place& place) {
     const Verdict& verdict = row.verdict;
     const std::vector<int> suspects = result.suspect_ranks();
+    const bool ran = verdict.status != Status::Skipped;
+    const auto measured = [ran](std::optional<double> value) { return ran ? full_digits(value) : ""; };
     return {
         {"case_name", defuse(result.name)},
         {"rank", std::to_string(row.rank)},
         {"op", defuse(result.op)},
         {"dtype", result.dtype},
-        {"mae", full_digits(verdict.metrics.mae)},
-        {"max_ae", full_digits(verdict.metrics.max_ae)},
-        {"mse", full_digits(verdict.metrics.mse)},
-        {"rmse", full_digits(verdict.metrics.rmse)},
-        {"cos_sim", full_digits(verdict.metrics.cos_sim)},
+        {"mae", measured(verdict.metrics.mae)},
+        {"max_ae", measured(verdict.metrics.max_ae)},
+        {"mse", measured(verdict.metrics.mse)},
+        {"rmse", measured(verdict.metrics.rmse)},
+        {"cos_sim", measured(verdict.metrics.cos_sim)},
         {"is_pass", true_or_false(verdict.status == Status::Pass)},
         {"timestamp", row.timestamp},
         {"status", status_names()[static_cast<size_t>(verdict.status)]},
-        {"rel_l2", full_digits(verdict.metrics.rel_l2)},
+        {"rel_l2", measured(verdict.metrics.rel_l2)},
         {"table_pass", true_or_false(verdict.table_pass)},
-        {"bound_ratio", full_digits(verdict.shares.bound)},
-        {"peak_ratio", full_digits(verdict.shares.peak)},
-        {"spread_ratio", full_digits(verdict.shares.spread)},
-        {"bias_ratio", full_digits(verdict.shares.bias)},
-        {"coverage", full_digits(verdict.shares.coverage)},
+        {"bound_ratio", measured(verdict.shares.bound)},
+        {"peak_ratio", measured(verdict.shares.peak)},
+        {"spread_ratio", measured(verdict.shares.spread)},
+        {"bias_ratio", measured(verdict.shares.bias)},
+        {"coverage", measured(verdict.shares.coverage)},
         {"ranks", std::to_string(result.ranks)},
         {"host", defuse(place.host)},
         {"backend", info.backend},
@@ -57,7 +59,7 @@ Cells cells_of(const RunInfo& info, const CaseResult& result, const RankResult& 
         {"suspect", true_or_false(std::binary_search(suspects.begin(), suspects.end(), row.rank))},
         {"diagnosis", defuse(row.diagnosis.text)},
         {"inject", defuse(info.inject)},
-        {"digest", fmt::format("xxh3:{:016x}", row.digest)},
+        {"digest", ran ? fmt::format("xxh3:{:016x}", row.digest) : ""},
         {"note", info.note},
     };
 }

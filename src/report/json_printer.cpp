@@ -59,6 +59,7 @@ Json json_of(const CaseResult& result, const RunInfo& info) {
     json["name"] = result.name;
     json["op"] = result.op;
     json["status"] = status_names()[static_cast<size_t>(result.status())];
+    json["skip_reason"] = result.skip_reason.empty() ? Json() : Json(result.skip_reason);
     json["keys"] = json_of(result.keys);
     json["failed_ranks"] = result.ranks_with(Status::Fail);
     json["suspect_ranks"] = result.suspect_ranks();
@@ -71,7 +72,7 @@ Json json_of(const CaseResult& result, const RunInfo& info) {
     }
     Json& failures = json["failures"] = Json::array();
     for (const RankResult& row : result.rows) {
-        if (row.verdict.status != Status::Pass) failures.push_back(json_of(row));
+        if (row.verdict.status > Status::Skipped) failures.push_back(json_of(row));
     }
     json["replay"] = result.replay;
     return json;
@@ -89,6 +90,7 @@ std::string summary_json(const RunResult& run) {
                                         : Json(run.error);
     json["exit_code"] = run.exit_code ? Json(static_cast<int>(*run.exit_code)) : Json();
     json["inject"] = info.inject.empty() ? Json() : Json(info.inject);
+    json["plugin"] = info.plugin ? Json{{"name", info.plugin->name}, {"path", info.plugin->path}} : Json();
     json["format_version"] = 1;
     json["command"] = info.command;
     json["started"] = info.started;

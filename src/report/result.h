@@ -56,10 +56,16 @@ struct CaseResult {
     std::string replay;
     std::vector<RankResult> rows;
     std::vector<Suspect> suspects;
+    std::string skip_reason;
 
     Status status() const;
     std::vector<int> ranks_with(Status status) const;
     std::vector<int> suspect_ranks() const;
+};
+
+struct PluginInfo {
+    std::string name;
+    std::string path;
 };
 
 // What all cases of a run share.
@@ -74,6 +80,7 @@ struct RunInfo {
     std::string started;
     std::vector<Place> places;  // by rank
     std::map<std::string, std::string> versions;
+    std::optional<PluginInfo> plugin;
 };
 
 struct RunResult {

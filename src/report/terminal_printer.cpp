@@ -75,6 +75,7 @@ std::string terminal_header(const RunInfo& info, size_t name_width) {
                             devices.empty() ? "" : " (" + join(devices, ", ") + ")", info.transport);
     }
     text += fmt::format(", seed {}, gate {}\n", info.seed, info.gate);
+    if (info.plugin) text += fmt::format("plugin: {} ({})\n", info.plugin->name, printable(info.plugin->path));
     if (!info.note.empty()) text += fmt::format("note: {}\n", info.note);
     if (!info.inject.empty()) text += fmt::format("INJECTED FAULT: {}\n", printable(info.inject));
     return text + fmt::format("\n{:<{}} {:>4} {:>5} {:>9} {:>9} {:>11} {:>7} {:>5}  verdict\n", "case", name_width,
@@ -85,6 +86,11 @@ std::string terminal_rows(const CaseResult& result, size_t name_width) {
     std::string text;
     for (const RankResult& row : result.rows) {
         const Verdict& verdict = row.verdict;
+        if (verdict.status == Status::Skipped) {
+            text += fmt::format("{0:<{1}} {2:>4} {3:>5} {4:>9} {4:>9} {4:>11} {4:>7} {4:>5}  skipped\n",
+                                printable(result.name), name_width, row.rank, result.dtype, "-");
+            continue;
+        }
         const double share = verdict.shares.largest();
         text += fmt::format("{:<{}} {:>4} {:>5} {:>9.2e} {:>9.2e} {:>11.8f} {:>7} {:>5}  {}\n", printable(result.name),
                             name_width, row.rank, result.dtype, verdict.metrics.mae, verdict.metrics.mse,
@@ -99,21 +105,28 @@ std::string terminal_rows(const CaseResult& result, size_t name_width) {
 
 std::string terminal_ending(const RunResult& run, const std::string& folder) {
     std::string text;
+    std::string skips;
     size_t passed = 0;
+    size_t skipped = 0;
     for (const CaseResult& result : run.cases) {
         if (result.status() == Status::Pass) {
             ++passed;
+        } else if (result.status() == Status::Skipped) {
+            ++skipped;
+            skips += fmt::format("SKIPPED {}: {}\n", printable(result.name), result.skip_reason);
         } else {
             text += explain_case(run.info, result);
         }
     }
+    if (skipped > 0) text = "\n" + skips + text;
     const std::vector<int> suspects = run.suspect_ranks();
-    return text + fmt::format("\n{}: {} of {} passed on {}{}.{} Results are in {}\n",
+    return text + fmt::format("\n{}: {} of {} passed on {}{}{}.{} Results are in {}\n",
                               run.exit_code == ExitCode::Pass    ? "PASS"
                               : run.exit_code == ExitCode::Wrong ? "FAIL"
                                                                  : "ERROR",
                               passed, counted(run.planned_cases, "case"), counted(run.info.places.size(), "rank"),
                               run.info.inject.empty() ? "" : " with a fault injected",
+                              skipped == 0 ? "" : fmt::format(", {} skipped", skipped),
                               suspects.empty() ? "" : " Suspect: " + ranks_text(suspects) + ".", printable(folder));
 }
 

@@ -1,5 +1,7 @@
 #include "run/assess.h"
 
+#include <algorithm>
+
 #include "core/digest.h"
 #include "ops/declarations.h"
 
@@ -21,6 +23,22 @@ CaseResult result_for(const Plan& plan, const std::string& replay) {
             .ranks = plan.ranks(),
             .keys = plan.resolved(),
             .replay = replay};
+}
+
+CaseResult skipped_result(const Plan& plan, const std::string& replay, const std::string& kernel,
+                          const Names& refusals) {
+    CaseResult result = result_for(plan, replay);
+    std::vector<int> refusing;
+    for (int rank = 0; rank < std::ssize(refusals); ++rank) {
+        result.rows.push_back(
+            {.rank = rank, .verdict = {.status = Status::Skipped}, .kernel = kernel, .timestamp = timestamp_now()});
+        if (result.skip_reason.empty()) result.skip_reason = refusals[rank];
+        if (!refusals[rank].empty() && refusals[rank] == result.skip_reason) refusing.push_back(rank);
+    }
+    if (refusing.size() < refusals.size()) {
+        result.skip_reason += fmt::format(" (on rank{} {})", refusing.size() == 1 ? "" : "s", rank_list(refusing));
+    }
+    return result;
 }
 
 RankResult assess_output(const Expectation& expectation, std::span<const double> actual, const Criteria& criteria,
@@ -76,6 +94,25 @@ void assess_side_effects(RankResult& row, const Trial& trial, const std::vector<
     if (reasons.empty()) return;
     row.verdict.status = Status::Fail;
     row.verdict.reasons.insert(row.verdict.reasons.end(), reasons.begin(), reasons.end());
+}
+
+std::vector<Suspect> suspects_from_outputs(const CaseResult& result, const Plan& plan) {
+    const std::vector<int> failed = result.ranks_with(Status::Fail);
+    const bool alone = !plan.type().communicates || plan.ranks() == 1;
+    std::vector<Suspect> suspects;
+    for (const int rank : failed) {
+        const Diagnosis& diagnosis = result.rows[rank].diagnosis;
+        const auto in_group = std::count_if(failed.begin(), failed.end(),
+                                            [&](int other) { return other / plan.ranks() == rank / plan.ranks(); });
+        if (alone) {
+            suspects.push_back({rank, -1, result.op, "its output is wrong, and no other rank had a part in it"});
+        } else if (plan.type().same_on_all_ranks && 2 * in_group < plan.ranks()) {
+            suspects.push_back({rank, -1, "output", "its sum is wrong, while most ranks have the right one"});
+        } else if (diagnosis.rank >= 0 && (suspects.empty() || suspects.back().rank != diagnosis.rank)) {
+            suspects.push_back({diagnosis.rank, -1, "contribution", diagnosis.text});
+        }
+    }
+    return suspects;
 }
 
 }  // namespace rankcheck

@@ -5,10 +5,26 @@
 
 #include "comm/transports.h"
 #include "core/parallel.h"
+#include "plugin/library.h"
 #include "report/messages.h"
 #include "run/node.h"
 
 namespace rankcheck {
+
+MachineRequest fit_request(MachineRequest request, const Plugin& plugin) {
+    if (plugin.runs_on(Backend::Cpu) && plugin.runs_on(Backend::Cuda)) return request;
+    const std::string only = plugin.runs_on(Backend::Cpu) ? "cpu" : "cuda";
+    const bool other_backend = request.backend != "auto" && request.backend != only;
+    if (other_backend || (only == "cpu" && request.transport == "nccl")) {
+        bad_input("{} has only the {} backend, so it cannot go with {}", plugin.subject(), only,
+                  other_backend ? "--backend " + request.backend : "--transport nccl");
+    }
+    if (request.backend == "auto") {
+        request.limit = fmt::format("plugin '{}' has only the {} backend", plugin.name(), only);
+    }
+    request.backend = only;
+    return request;
+}
 
 Machine::Machine(Control& control, const MachineRequest& request) : control_(control) {
     share_cores(control.local_size());
@@ -23,6 +39,10 @@ Machine::Machine(Control& control, const MachineRequest& request) : control_(con
     });
     places_ = from_messages<Place>(control.all_gather(to_message(place)));
     choose_transport(request);
+    if (request.limit.empty()) return;
+    note_ = request.limit + (!cuda           ? ", so this ran on the CPU and says nothing about any GPU"
+                             : note_.empty() ? ""
+                                             : "; " + note_);
 }
 
 bool Machine::wants_cuda(const MachineRequest& request) {
@@ -38,6 +58,11 @@ bool Machine::wants_cuda(const MachineRequest& request) {
     }
     control_.together([&] {
         if (probe_.devices > 0) return;
+        if (!request.limit.empty()) {
+            could_not_run("{}, but {}", request.limit,
+                          probe_.built_in ? "CUDA finds no GPU to use: " + probe_.failure
+                                          : "this build of rankcheck has no CUDA backend");
+        }
         if (!probe_.built_in) {
             could_not_run(
                 "{}this build of rankcheck has no CUDA backend; rebuild it with the CUDA Toolkit and NCCL, or pass "
@@ -67,11 +92,10 @@ void Machine::choose_transport(const MachineRequest& request) {
         if (nccl_ && nccl_version().empty()) {
             could_not_run("no NCCL library was found; set NCCL_HOME, or pass --transport mpi");
         }
-        const auto same_gpu = [&](const Place& place) { return place.uuid == device_->uuid(); };
         // Either variable lets NCCL put several ranks on one GPU.
         const bool permitted =
             std::getenv("NCCL_HOSTID") != nullptr || std::getenv("NCCL_MULTI_RANK_GPU_ENABLE") != nullptr;
-        if (nccl_ && !permitted && std::count_if(places_.begin(), places_.end(), same_gpu) > 1) {
+        if (nccl_ && !permitted && ranks_on_device() > 1) {
             could_not_run(
                 "NCCL needs a GPU for each rank, but these share one; start fewer ranks on the node, or pass "
                 "--transport mpi");
@@ -86,6 +110,23 @@ Transport& Machine::transport(int ranks) {
     control_.together_talking(
         [&] { transport = (nccl_ ? open_nccl_transport : open_mpi_transport)(control_, group, *device_); });
     return *transport;
+}
+
+PluginSite Machine::plugin_site(int ranks) {
+    const Transport& own = transport(ranks);
+    PluginSite site{own.rank(), device_->backend(), places_[control_.rank()].device_index, control_.group(ranks),
+                    own.nccl_comm()};
+    control_.together([&] {
+        const std::optional<size_t> on_gpu = device_->free_memory();
+        site.free_bytes = on_gpu ? static_cast<double>(*on_gpu) / static_cast<double>(ranks_on_device())
+                                 : std::min(available_host_memory() / control_.local_size(), address_space_limit());
+    });
+    return site;
+}
+
+int64_t Machine::ranks_on_device() const {
+    return std::count_if(places_.begin(), places_.end(),
+                         [&](const Place& place) { return place.uuid == device_->uuid(); });
 }
 
 void Machine::describe(RunInfo& info) const {
@@ -103,8 +144,7 @@ void Machine::describe(RunInfo& info) const {
 
 void Machine::check_memory(const std::vector<Plan>& plans) const {
     const bool cuda = device_->backend() == Backend::Cuda;
-    const auto sharing = std::count_if(places_.begin(), places_.end(),
-                                       [&](const Place& place) { return place.uuid == device_->uuid(); });
+    const int64_t sharing = ranks_on_device();
     std::vector<Plan::Footprint> needs;
     std::vector<double> on_host;
     control_.together([&] {

@@ -7,6 +7,7 @@
 #include "comm/control.h"
 #include "comm/transport.h"
 #include "ops/plan.h"
+#include "plugin/problem.h"
 #include "report/result.h"
 
 namespace rankcheck {
@@ -14,7 +15,13 @@ namespace rankcheck {
 struct MachineRequest {
     std::string backend = "auto";    // or cuda, cpu
     std::string transport = "auto";  // or nccl, mpi
+    std::string limit;               // why `auto` was replaced by the only backend that will do, if it was
 };
+
+class Plugin;
+
+// Turns `auto` into the plugin's backend if it has only one, and refuses a backend that it lacks.
+MachineRequest fit_request(MachineRequest request, const Plugin& plugin);
 
 class Machine {
   public:
@@ -26,6 +33,9 @@ class Machine {
     // Of this rank's group, when the job is cut into consecutive groups of `ranks`.
     Transport& transport(int ranks);
 
+    // What a plugin is told of this rank and of that group.
+    PluginSite plugin_site(int ranks);
+
     // Fills in the backend, the transport, the places and the versions.
     void describe(RunInfo& info) const;
 
@@ -35,6 +45,7 @@ class Machine {
   private:
     bool wants_cuda(const MachineRequest& request);
     void choose_transport(const MachineRequest& request);
+    int64_t ranks_on_device() const;
 
     Control& control_;
     CudaProbe probe_;

@@ -5,6 +5,7 @@
 #include "io/file.h"
 #include "io/out_folder.h"
 #include "io/toml.h"
+#include "plugin/descriptor.h"
 #include "report/messages.h"
 #include "run/assess.h"
 #include "run/audit.h"
@@ -35,10 +36,13 @@ class Runner {
   private:
     // All that can be refused as bad input comes before the folder is touched.
     void prepare() {
+        MachineRequest request = options_.machine;
         control_.together([&] {
             table_ = load_thresholds(options_.thresholds);
             if (!options_.inject.empty()) injection_ = parse_injection(options_.inject, control_.size());
+            if (!options_.plugin.empty()) request = fit_request(request, plugin_.emplace(options_.plugin));
         });
+        require_same_plugin();
         plans_ = plan_job(
             control_, options_.selection,
             fmt::format("{} {} {} {} {} {}", options_.seed, options_.machine.backend, options_.machine.transport,
@@ -53,8 +57,9 @@ class Runner {
         info_.gate = gate_names()[static_cast<size_t>(options_.gate)];
         info_.inject = injection_ ? injection_->text() : "";
         info_.seed = options_.seed;
+        if (plugin_) info_.plugin = {plugin_->name(), plugin_->path()};
         try {
-            machine_ = std::make_unique<Machine>(control_, options_.machine);
+            machine_ = std::make_unique<Machine>(control_, request);
         } catch (const Error&) {
             machine_failure_ = std::current_exception();
         }
@@ -68,7 +73,35 @@ class Runner {
         folder_ = control_.broadcast(ledger_ ? ledger_->folder() : "");
     }
 
+    void require_same_plugin() {
+        const std::string own = plugin_ ? std::to_string(plugin_->file_digest()) : "";
+        const std::string agreed = control_.broadcast(own);
+        control_.together([&] {
+            if (own == agreed) return;
+            bad_input("--plugin differs from rank 0's: here it is {}; give every node the same library",
+                      plugin_ ? plugin_->subject() : "not given");
+        });
+    }
+
     void run_case(const Plan& plan) {
+        if (!plugin_) return run_trial(plan, plan.op());
+        const PluginSite site = machine_->plugin_site(plan.ranks());
+        std::optional<Descriptor> descriptor;
+        control_.together_talking(in_case(plan, [&] { descriptor.emplace(*plugin_, plan, site); }));
+        const Names refusals = control_.all_gather(descriptor->refusal());
+        if (std::all_of(refusals.begin(), refusals.end(), std::mem_fn(&std::string::empty))) {
+            run_trial(plan, *descriptor);
+        } else {
+            ++skipped_;
+            control_.together([&] {
+                if (ledger_) ledger_->add(skipped_result(plan, replay(plan), descriptor->kernel_name(), refusals));
+            });
+        }
+        // After the verdict, since freeing memory on a GPU would finish work that run left on another stream.
+        control_.together_talking(in_case(plan, [&] { descriptor->destroy(); }));
+    }
+
+    void run_trial(const Plan& plan, const Implementation& code) {
         const int job_rank = control_.rank();
         Transport& transport = machine_->transport(plan.ranks());
         const Inputs inputs = plan.inputs(options_.seed, job_rank);
@@ -79,7 +112,7 @@ class Runner {
             if (!options_.goldens.empty()) {
                 require_same_case(case_folder(options_.goldens, plan.name()), plan, options_.seed, job_rank, &own);
             }
-            trial.emplace(plan, own, machine_->device(), transport,
+            trial.emplace(plan, code, own, machine_->device(), transport,
                           injection_ ? injection_->fault_on(job_rank) : nullptr);
         }));
         control_.together_talking(in_case(plan, [&] { trial->run(); }));
@@ -99,12 +132,13 @@ class Runner {
             assess_side_effects(row, *trial, own);
             row.kernel = trial->kernel_names();
             row.time_us = trial->time_us();
-            row.bytes_sent = trial->recorder().bytes_sent();
+            if (!trial->out_of_sight()) row.bytes_sent = trial->recorder().bytes_sent();
         }));
 
         CaseResult result = result_for(plan, replay(plan));
         result.rows = from_messages<RankResult>(control_.gather(to_message(row)));
         if (control_.any(row.verdict.status == Status::Fail)) result.suspects = find_suspects(*trial, row);
+        if (trial->out_of_sight()) add_suspects_from_outputs(result, plan);
         // No declaration excuses data that changed in memory or on its way.
         const auto damaged = [](const Suspect& each) { return contains({"input", "memory", "transfer"}, each.stage); };
         if (std::any_of(result.suspects.begin(), result.suspects.end(), damaged)) {
@@ -145,6 +179,15 @@ class Runner {
         return suspects;
     }
 
+    // For the groups in which no guard band or input has named anyone.
+    static void add_suspects_from_outputs(CaseResult& result, const Plan& plan) {
+        const std::vector<int> named = result.suspect_ranks();
+        for (const Suspect& suspect : suspects_from_outputs(result, plan)) {
+            const auto same_group = [&](int rank) { return rank / plan.ranks() == suspect.rank / plan.ranks(); };
+            if (std::none_of(named.begin(), named.end(), same_group)) result.suspects.push_back(suspect);
+        }
+    }
+
     void save(const Trial& trial, const std::vector<HostInput>& inputs, const Expectation& expectation,
               const std::vector<double>& actual) const {
         const Plan& plan = trial.plan();
@@ -164,6 +207,7 @@ class Runner {
         words.insert(words.end(), plan.source().source.begin(), plan.source().source.end());
         words.insert(words.end(), {"--seed", std::to_string(options_.seed), "--backend", info_.backend, "--transport",
                                    info_.transport});
+        if (plugin_) words.insert(words.end(), {"--plugin", options_.plugin});
         if (options_.gate != Gate::Bound) words.insert(words.end(), {"--gate", info_.gate});
         if (!options_.thresholds.empty()) words.insert(words.end(), {"--thresholds", options_.thresholds});
         if (injection_) words.insert(words.end(), {"--inject", info_.inject});
@@ -171,14 +215,21 @@ class Runner {
     }
 
     ExitCode finish() {
-        const bool idle_fault = injection_ && !control_.any(fault_applied_);
+        std::string doubt;
+        if (injection_ && !control_.any(fault_applied_)) {
+            doubt = fmt::format("--inject {} found nothing to act on in these cases; {}", info_.inject,
+                                plugin_ ? "a plugin's kernels and messages are out of its reach"
+                                        : "`rankcheck list faults` says what it needs");
+        }
+        if (skipped_ == plans_.size() && plugin_) {
+            doubt = fmt::format("plugin '{}' skipped every case, so nothing was checked", plugin_->name());
+        } else if (skipped_ > 0 && options_.skip_is_error) {
+            doubt = fmt::format("plugin '{}' skipped {} of {} cases, and --on-skip is error", plugin_->name(), skipped_,
+                                plans_.size());
+        }
         ExitCode code = ExitCode::Pass;
         control_.together([&] {
-            if (!ledger_) return;
-            code = ledger_->finish(idle_fault ? fmt::format("--inject {} found nothing to act on in these cases; "
-                                                            "`rankcheck list faults` says what it needs",
-                                                            info_.inject)
-                                              : "");
+            if (ledger_) code = ledger_->finish(doubt);
         });
         return static_cast<ExitCode>(std::stoi(control_.broadcast(std::to_string(static_cast<int>(code)))));
     }
@@ -187,6 +238,7 @@ class Runner {
     const RunOptions& options_;
     ThresholdTable table_;
     std::optional<Injection> injection_;
+    std::optional<Plugin> plugin_;
     std::vector<Plan> plans_;
     RunInfo info_;
     std::unique_ptr<Machine> machine_;
@@ -194,6 +246,7 @@ class Runner {
     std::optional<Ledger> ledger_;  // on rank 0
     std::string folder_;
     bool fault_applied_ = false;
+    size_t skipped_ = 0;
 };
 
 }  // namespace

@@ -21,6 +21,8 @@ struct RunOptions {
     Keep keep = Keep::All;
     std::string goldens;
     std::string out;
+    std::string plugin;
+    bool skip_is_error = false;
 };
 
 // Collective, with the same result on every rank.

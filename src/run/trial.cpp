@@ -8,13 +8,13 @@ std::vector<HostInput> read_inputs(const Inputs& inputs, int rank) {
     return result;
 }
 
-Trial::Trial(const Plan& plan, const std::vector<HostInput>& inputs, Device& device, Transport& transport,
-             const Fault* fault)
-    : plan_(plan), device_(device), recorder_(transport), buffers_(device) {
+Trial::Trial(const Plan& plan, const Implementation& code, const std::vector<HostInput>& inputs, Device& device,
+             Transport& transport, const Fault* fault)
+    : plan_(plan), code_(code), device_(device), recorder_(transport), buffers_(device) {
     for (const auto& [spec, values] : inputs) {
         buffers_.add_constant(spec.name, spec.lay_out ? spec.lay_out(values) : pack(spec.dtype, values));
     }
-    for (const BufferSpec& spec : plan.op().workspace(transport.rank())) {
+    for (const BufferSpec& spec : code.workspace(transport.rank())) {
         spec.constant.empty() ? buffers_.add_poisoned(spec.name, spec.bytes)
                               : buffers_.add_constant(spec.name, spec.constant);
     }
@@ -26,8 +26,10 @@ Trial::Trial(const Plan& plan, const std::vector<HostInput>& inputs, Device& dev
 }
 
 void Trial::run() {
+    // The poison is in place first, even for code that starts on a stream of its own.
+    recorder_.wait();
     device_.start_timer();
-    plan_.op().run(*this);
+    code_.run(*this);
     if (injector_) injector_->after_run(buffer("out"));
     device_.stop_timer();
     recorder_.wait();
@@ -38,6 +40,22 @@ void Trial::launch(std::string_view stage, const kernels::Call& call) {
     steps_.push_back({std::string(stage), call});
     const std::string_view kernel = injector_ ? injector_->launch(call) : kernels::launch(device_, call);
     if (!contains(kernels_, kernel)) kernels_.emplace_back(kernel);
+}
+
+void* Trial::hand_over(const std::string& name) {
+    out_of_sight_ = true;
+    kernels_.push_back(name);
+    if (injector_) injector_->contribute(first_values());
+    return device_.stream();
+}
+
+// The start of the first input, up to its first gap.
+Region Trial::first_values() const {
+    const InputSpec spec = plan_.op().inputs(recorder_.rank()).front();
+    const std::byte* data = buffers_.find(spec.name);
+    if (spec.dtype != plan_.dtype()) return {data, DType::Uint8, spec.device_bytes()};
+    const Shape strides = plan_.op().strides(spec.name);
+    return {data, spec.dtype, strides.empty() ? elements(spec.shape) : strides.back() == 1 ? spec.shape.back() : 1};
 }
 
 std::vector<double> Trial::read(std::string_view name) const {

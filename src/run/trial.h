@@ -25,9 +25,9 @@ class Trial final : public Execution {
         kernels::Call call;  // as the operator asked for it
     };
 
-    // Allocates and uploads. `fault` may be null.
-    Trial(const Plan& plan, const std::vector<HostInput>& inputs, Device& device, Transport& transport,
-          const Fault* fault = nullptr);
+    // Allocates and uploads. `code` is the plan's operator or a plugin. `fault` may be null.
+    Trial(const Plan& plan, const Implementation& code, const std::vector<HostInput>& inputs, Device& device,
+          Transport& transport, const Fault* fault = nullptr);
 
     // Talks to the other ranks, and waits for the end.
     void run();
@@ -36,6 +36,7 @@ class Trial final : public Execution {
     Transport& transport() override { return recorder_; }
     void poison(std::byte* target, int64_t bytes) override { device_.poison(target, bytes); }
     void launch(std::string_view stage, const kernels::Call& call) override;
+    void* hand_over(const std::string& name) override;
 
     // A buffer of the case's dtype.
     std::vector<double> read(std::string_view name) const;
@@ -45,13 +46,17 @@ class Trial final : public Execution {
     const Recorder& recorder() const { return recorder_; }
     const std::vector<Step>& steps() const { return steps_; }
     double time_us() const { return time_us_; }
+    bool out_of_sight() const { return out_of_sight_; }  // its steps and messages, as with a plugin
     bool fault_applied() const { return injector_ && injector_->applied(); }
 
     // The kernels that computed something, or else the one that copied, joined by "+".
     std::string kernel_names() const;
 
   private:
+    Region first_values() const;
+
     const Plan& plan_;
+    const Implementation& code_;
     Device& device_;
     Recorder recorder_;
     Buffers buffers_;
@@ -59,6 +64,7 @@ class Trial final : public Execution {
     std::vector<Step> steps_;
     Names kernels_;
     double time_us_ = 0;
+    bool out_of_sight_ = false;
 };
 
 }  // namespace rankcheck

@@ -78,27 +78,6 @@ Plan stored_plan(const std::string& folder, const RankFileHeader& header) {
     return {stored, open_tensor, header.job_ranks};
 }
 
-// Outputs alone seldom show where an error began. They do if no other rank had a part, or if a sum is wrong by
-// exactly one rank's share, or on a few ranks only.
-std::vector<Suspect> suspects_from_outputs(const CaseResult& result, const Plan& plan) {
-    const std::vector<int> failed = result.ranks_with(Status::Fail);
-    const bool alone = !plan.type().communicates || plan.ranks() == 1;
-    std::vector<Suspect> suspects;
-    for (const int rank : failed) {
-        const Diagnosis& diagnosis = result.rows[rank].diagnosis;
-        const auto in_group = std::count_if(failed.begin(), failed.end(),
-                                            [&](int other) { return other / plan.ranks() == rank / plan.ranks(); });
-        if (alone) {
-            suspects.push_back({rank, -1, result.op, "its output is wrong, and no other rank had a part in it"});
-        } else if (plan.type().same_on_all_ranks && 2 * in_group < plan.ranks()) {
-            suspects.push_back({rank, -1, "output", "its sum is wrong, while most ranks have the right one"});
-        } else if (diagnosis.rank >= 0 && (suspects.empty() || suspects.back().rank != diagnosis.rank)) {
-            suspects.push_back({diagnosis.rank, -1, "contribution", diagnosis.text});
-        }
-    }
-    return suspects;
-}
-
 }  // namespace
 
 ExitCode compare(const CompareOptions& options) {

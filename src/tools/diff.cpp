@@ -63,6 +63,7 @@ class StoredRun {
             return value;
         };
         const Status status = lowercase(cell("is_pass")) == "true" ? Status::Pass
+                              : cell("status") == "skipped"        ? Status::Skipped
                               : cell("status") == "unchecked"      ? Status::Unchecked
                                                                    : Status::Fail;
         const std::string name = without_defusing(cell("case_name"));
@@ -80,6 +81,10 @@ double largest_of(const StoredCase& rows, double StoredRow::*figure) {
     double result = 0;
     for (const auto& [rank, row] : rows) result = std::isnan(result) || row.*figure <= result ? result : row.*figure;
     return result;
+}
+
+bool has_figures(const StoredCase& rows) {
+    return !rows.empty() && rows.begin()->second.status != Status::Skipped;
 }
 
 Names differences(SummaryFacts::Table before, SummaryFacts::Table after) {
@@ -113,7 +118,8 @@ Changes compare_case(const StoredCase& before, const StoredCase& after) {
         if (now->second.status != old.status) {
             ranks_by_change[name(old.status) + " -> " + name(now->second.status)].push_back(rank);
         }
-        if (now->second.digest != old.digest) ranks_by_change["other bits"].push_back(rank);
+        const bool both_ran = old.status != Status::Skipped && now->second.status != Status::Skipped;
+        if (both_ran && now->second.digest != old.digest) ranks_by_change["other bits"].push_back(rank);
         if (now->second.kernel != old.kernel) {
             ranks_by_change[printable(old.kernel + " -> " + now->second.kernel)].push_back(rank);
         }
@@ -127,7 +133,7 @@ Changes compare_case(const StoredCase& before, const StoredCase& after) {
     for (const auto& [change, ranks] : ranks_by_change) {
         changes.lines.push_back(fmt::format("{} on rank{} {}", change, ranks.size() == 1 ? "" : "s", rank_list(ranks)));
     }
-    if (before.empty() || after.empty()) return changes;
+    if (!has_figures(before) || !has_figures(after)) return changes;
 
     for (const auto& [name, figure] : {std::pair{"max_ae", &StoredRow::max_ae}, {"rel_l2", &StoredRow::rel_l2}}) {
         const std::string old = fmt::format("{:.3g}", largest_of(before, figure));

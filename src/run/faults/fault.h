@@ -4,6 +4,7 @@
 #include <functional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "comm/transport.h"
@@ -23,7 +24,9 @@ class Rig {
     int ranks() const { return transport_.size(); }
 
     void launch(const kernels::Call& call) { kernel_ = kernels::launch(device_, call); }
-    std::string_view kernel() const { return kernel_; }
+
+    // The kernel that was launched since the last time, or "host" if none was.
+    std::string_view take_kernel() { return std::exchange(kernel_, kHost); }
 
     // Waits for what is queued.
     const Buffers& memory() const {
@@ -32,11 +35,13 @@ class Rig {
     }
 
   private:
+    static constexpr std::string_view kHost = "host";
+
     Device& device_;
     Transport& transport_;
     const Buffers& buffers_;
     DType dtype_;
-    std::string_view kernel_ = "host";  // until a kernel is launched
+    std::string_view kernel_ = kHost;
 };
 
 // Values on the device. Codes are given as Uint8.

@@ -67,7 +67,7 @@ std::string_view Injector::launch(const kernels::Call& call) {
     } else {
         rig_.launch(call);
     }
-    return rig_.kernel();
+    return rig_.take_kernel();
 }
 
 void Injector::before_transfer(const Messages& messages) {

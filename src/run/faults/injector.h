@@ -23,6 +23,9 @@ class Injector {
   public:
     Injector(const Fault& fault, Rig rig) : fault_(fault), rig_(rig) {}
 
+    // `region` is about to be read.
+    void contribute(const Region& region);
+
     // Names the kernel that ran.
     std::string_view launch(const kernels::Call& call);
     void before_transfer(const Messages& messages);
@@ -32,8 +35,6 @@ class Injector {
     bool applied() const { return applied_; }
 
   private:
-    void contribute(const Region& region);
-
     const Fault& fault_;
     Rig rig_;
     bool applied_ = false;

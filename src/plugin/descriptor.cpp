@@ -1,0 +1,70 @@
+#include "plugin/descriptor.h"
+
+namespace rankcheck {
+
+Descriptor::Descriptor(const Plugin& plugin, const Plan& plan, const PluginSite& site)
+    : plugin_(plugin), problem_(plan, site), free_bytes_(site.free_bytes) {
+    const int status = call("create", [&] { return plugin.entry().create(problem_.get(), &state_); });
+    if (status != RANKCHECK_UNSUPPORTED) {
+        require_ok("create", status);
+        return;
+    }
+    refusal_ = problem_.take_message();
+    if (refusal_.empty()) refusal_ = "the plugin gave no reason";
+}
+
+std::vector<BufferSpec> Descriptor::workspace(int /*rank*/) const {
+    size_t bytes = 0;
+    if (const auto ask = plugin_.entry().workspace) {
+        require_ok("workspace", call("workspace", [&] { return ask(state_, &bytes); }));
+    }
+    if (bytes > size_t{kMostElements} || static_cast<double>(bytes) > free_bytes_) {
+        could_not_run("{}: workspace asks for {} bytes, but this rank has {} free", plugin_.subject(), bytes,
+                      byte_size(free_bytes_));
+    }
+    std::vector<BufferSpec> specs{{"workspace", static_cast<int64_t>(bytes)}};
+    for (const rankcheck_tensor& output : std::span(problem_.outputs()).subspan(1)) {
+        specs.push_back({output.name, output.bytes});
+    }
+    return specs;
+}
+
+void Descriptor::run(Execution& execution) const {
+    std::vector<const void*> inputs;
+    std::vector<void*> outputs;
+    for (const rankcheck_tensor& input : problem_.inputs()) inputs.push_back(execution.buffer(input.name));
+    for (const rankcheck_tensor& output : problem_.outputs()) outputs.push_back(execution.buffer(output.name));
+    void* scratch = execution.buffer("workspace");
+    void* stream = execution.hand_over(kernel_name());
+    const auto start = [&] { return plugin_.entry().run(state_, scratch, outputs.data(), inputs.data(), stream); };
+    require_ok("run", call("run", start));
+}
+
+void Descriptor::destroy() const {
+    if (!refusal_.empty() || plugin_.entry().destroy == nullptr) return;
+    require_ok("destroy", call("destroy", [&] { return plugin_.entry().destroy(state_); }));
+}
+
+int Descriptor::call(std::string_view what, const std::function<int()>& body) const {
+    problem_.take_message();
+    try {
+        const KeptFloatModes kept;
+        return body();
+    } catch (const std::exception& error) {
+        could_not_run("{}: {} threw an exception: {}", plugin_.subject(), what, printable(error.what()));
+    } catch (...) {
+        could_not_run("{}: {} threw an exception that is no std::exception", plugin_.subject(), what);
+    }
+}
+
+void Descriptor::require_ok(std::string_view what, int status) const {
+    if (status == RANKCHECK_OK) return;
+    const std::string message = problem_.take_message();
+    could_not_run("{}: {} {}{}{}", plugin_.subject(), what,
+                  status == RANKCHECK_ERROR         ? "failed"
+                  : status == RANKCHECK_UNSUPPORTED ? "answered \"unsupported\", which only create may"
+                                                    : fmt::format("returned the unknown status {}", status),
+                  message.empty() ? "" : ": ", message);
+}
+
+}  // namespace rankcheck
