@@ -10,7 +10,7 @@ INCLUDES := -I. -Isrc -Iinclude -I$(BUILD)/generated $(MPI_INCLUDES) $(HDF5_INCL
 LANGUAGE := -std=c++20 -fopenmp -ffp-contract=off
 COMPILE = $(CXX) $(LANGUAGE) $(WARNINGS) $(CXXFLAGS) $(FIRST_FLAGS) $(INCLUDES) $(CPPFLAGS) -MMD -MP -c $< -o $@
 LINK = $(CXX) $(LANGUAGE) $(CXXFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a %.so,$^)
-LIBS := -Wl,--as-needed $(HDF5_LIBS) $(MPI_LIBS) -lfmt -ltomlplusplus -lboost_program_options -lxxhash -ldl
+LIBS := -Wl,--as-needed $(HDF5_LIBS) $(MPI_LIBS) -lfmt -ltomlplusplus -lboost_program_options -lxxhash -llzf -ldl
 
 # Kernels reinterpret bytes as vectors, as CUDA code does.
 EMULATED_FLAGS := -x c++ -Itests/sim/include -fno-strict-aliasing -Wno-unknown-pragmas

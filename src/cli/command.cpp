@@ -1,5 +1,7 @@
 #include "cli/command.h"
 
+#include "core/rank_pattern.h"
+
 namespace rankcheck::cli {
 
 Flags selection_flags() {
@@ -48,8 +50,9 @@ uint64_t read_seed(const Options& options) {
     return options.integer("seed", 1, 0, INT64_MAX);
 }
 
-int read_ranks(const Options& options, int fallback) {
-    return static_cast<int>(options.integer("ranks", fallback, 1, 1 << 20));
+std::optional<int> read_ranks(const Options& options) {
+    if (!options.has("ranks")) return std::nullopt;
+    return static_cast<int>(options.integer("ranks", 1, 1, kMostRanks));
 }
 
 }  // namespace rankcheck::cli

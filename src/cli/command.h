@@ -42,6 +42,6 @@ Gate read_gate(const Options& options);
 Flags seed_flag();
 uint64_t read_seed(const Options& options);
 
-int read_ranks(const Options& options, int fallback);
+std::optional<int> read_ranks(const Options& options);
 
 }  // namespace rankcheck::cli

@@ -64,12 +64,18 @@ void Options::expect_positional(const Names& names) const {
 }
 
 size_t Options::choice(const std::string& flag, const Names& choices) const {
-    if (!has(flag)) return 0;
-    const auto found = std::find(choices.begin(), choices.end(), lowercase(text(flag)));
-    if (found == choices.end()) {
-        bad_input("--{}: unknown value '{}'; {}", flag, printable(text(flag)), suggest(text(flag), choices));
+    return has(flag) ? this->choices(flag, choices).front() : 0;
+}
+
+std::vector<size_t> Options::choices(const std::string& flag, const Names& known) const {
+    std::vector<size_t> indices;
+    for (const std::string& value : all(flag)) {
+        indices.push_back(std::find(known.begin(), known.end(), lowercase(value)) - known.begin());
+        if (indices.back() == known.size()) {
+            bad_input("--{}: unknown value '{}'; {}", flag, printable(value), suggest(value, known));
+        }
     }
-    return found - choices.begin();
+    return indices;
 }
 
 int64_t Options::integer(const std::string& flag, int64_t fallback, int64_t least, int64_t most) const {

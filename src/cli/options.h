@@ -41,6 +41,7 @@ class Options {
 
     // The index of the flag's value, in any letter case. The first choice is the default.
     size_t choice(const std::string& flag, const Names& choices) const;
+    std::vector<size_t> choices(const std::string& flag, const Names& known) const;  // of a flag that repeats
     int64_t integer(const std::string& flag, int64_t fallback, int64_t least, int64_t most) const;
     double positive(const std::string& flag, double fallback) const;
 

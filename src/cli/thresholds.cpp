@@ -14,7 +14,7 @@ Command thresholds_command() {
             selection_flags() + seed_flag() + own,
             Command::Mpi::Never,
             [](const Options& options, Control*) {
-                compare_thresholds({read_selection(options), read_ranks(options, 4), read_seed(options),
+                compare_thresholds({read_selection(options), read_ranks(options).value_or(4), read_seed(options),
                                     options.text("thresholds"), options.text("out")});
                 return ExitCode::Pass;
             }};

@@ -42,7 +42,7 @@ constexpr std::array<DTypeInfo, 21> kTypes = {{
 }};
 
 // Spellings that remain once parse_dtype has dropped prefixes and suffixes and shortened "float" to "fp".
-constexpr std::array<std::pair<std::string_view, DType>, 19> kAliases = {{
+constexpr std::array<std::pair<std::string_view, DType>, 27> kAliases = {{
     {"double", DType::Fp64},
     {"f64", DType::Fp64},
     {"fp", DType::Fp32},
@@ -60,6 +60,14 @@ constexpr std::array<std::pair<std::string_view, DType>, 19> kAliases = {{
     {"hif8", DType::HiFloat8},
     {"e8m0", DType::Fp8E8M0},
     {"fp8_e8m0fnu", DType::Fp8E8M0},
+    {"fp8_e8m0fn", DType::Fp8E8M0},
+    {"f8_e4m3", DType::Fp8E4M3},
+    {"f8_e5m2", DType::Fp8E5M2},
+    {"f8_e8m0", DType::Fp8E8M0},
+    {"fp8e4m3", DType::Fp8E4M3},
+    {"fp8e5m2", DType::Fp8E5M2},
+    {"fp8e4nv", DType::Fp8E4M3},
+    {"fp8e5", DType::Fp8E5M2},
     {"int", DType::Int32},
     {"long", DType::Int64},
 }};
@@ -180,7 +188,8 @@ int64_t size_of(DType type) {
 
 std::optional<DType> parse_dtype(std::string_view name) {
     std::string word = lowercase(name);
-    for (const std::string_view prefix : {"torch.", "numpy.", "np.", "jnp.", "ml_dtypes.", "tl.", "__nv_", "__"}) {
+    for (const std::string_view prefix : {"torch.", "numpy.", "np.", "jnp.", "ml_dtypes.", "tl.",
+                                          "at::", "c10::", "cutlass::", "std::", "acl_", "__nv_", "nv_", "__"}) {
         if (word.starts_with(prefix)) word.erase(0, prefix.size());
     }
     if (word.ends_with("_t")) word.resize(word.size() - 2);
@@ -192,6 +201,16 @@ std::optional<DType> parse_dtype(std::string_view name) {
         if (alias == word) return type;
     }
     return std::nullopt;
+}
+
+std::string unknown_dtype(std::string_view name) {
+    const std::string word = lowercase(name);
+    if (word.ends_with("fp8") || word.ends_with("float8") || word == "f8") {
+        return "the type '" + printable(name) + "' is ambiguous; write fp8_e4m3 or fp8_e5m2";
+    }
+    Names names;
+    for (const DTypeInfo& type : kTypes) names.emplace_back(type.name);
+    return "unknown type '" + printable(name) + "'; " + suggest(name, names);
 }
 
 double unit_roundoff(DType type) {

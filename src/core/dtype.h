@@ -64,6 +64,9 @@ int64_t size_of(DType type);
 // Accepts names as frameworks spell them: "BFloat16", "torch.bfloat16", "bfloat16_t", "half".
 std::optional<DType> parse_dtype(std::string_view name);
 
+// Why parse_dtype does not know `name`, and what to write instead.
+std::string unknown_dtype(std::string_view name);
+
 // Half the distance from 1 to the next value: the largest relative error of rounding to nearest.
 double unit_roundoff(DType type);
 double smallest_subnormal(DType type);

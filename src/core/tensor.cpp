@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <charconv>
 #include <stdexcept>
 
 #include "core/text.h"
@@ -24,6 +25,27 @@ std::string to_string(const Shape& shape) {
     Names extents;
     for (const int64_t extent : shape) extents.push_back(std::to_string(extent));
     return "[" + join(extents, ", ") + "]";
+}
+
+std::optional<Shape> parse_shape(std::string_view text) {
+    const auto skip = [&text](std::string_view characters) {
+        text.remove_prefix(std::min(text.find_first_not_of(characters), text.size()));
+    };
+    if (text.starts_with("torch.Size")) text.remove_prefix(10);
+    skip("([ ");
+    Shape shape;
+    for (int64_t count = 1; text.find_first_not_of(")] ") != std::string_view::npos; skip(" ")) {
+        int64_t extent = 0;
+        const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), extent);
+        // A leading zero is the 024 of "1,024".
+        if (error != std::errc() || text[0] == '0' || extent < 1 || extent > kMostElements / count) return std::nullopt;
+        count *= extent;
+        shape.push_back(extent);
+        text.remove_prefix(end - text.data());
+        skip(" ");
+        if (text.find_first_of(",xX*") == 0) text.remove_prefix(1);
+    }
+    return shape.empty() ? std::nullopt : std::optional(shape);
 }
 
 Shape coordinates(const Shape& shape, int64_t index) {
@@ -59,7 +81,7 @@ void store_word(void* array, int64_t index, uint64_t code) {
 
 double load(DType type, const void* array, int64_t index) {
     switch (size_of(type)) {
-        case 1: return decode(type, load_word<uint8_t>(array, index));
+        case 1: return decode(type, load_word<uint8_t>(array, index) & (info(type).bits == 4 ? 0xF : 0xFF));
         case 2: return decode(type, load_word<uint16_t>(array, index));
         case 4: return decode(type, load_word<uint32_t>(array, index));
         default: return decode(type, load_word<uint64_t>(array, index));
@@ -73,6 +95,19 @@ void store(DType type, void* array, int64_t index, double value) {
         case 2: store_word<uint16_t>(array, index, code); break;
         case 4: store_word<uint32_t>(array, index, code); break;
         default: store_word<uint64_t>(array, index, code);
+    }
+}
+
+void load_array(DType type, const void* array, std::span<double> values) {
+    const auto each = [&](const auto& value_at) {
+        for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = value_at(i);
+    };
+    const auto as_float = [](uint64_t bits) { return std::bit_cast<float>(static_cast<uint32_t>(bits)); };
+    switch (type) {
+        case DType::Fp64: return each([&](int64_t i) { return std::bit_cast<double>(load_word<uint64_t>(array, i)); });
+        case DType::Fp32: return each([&](int64_t i) { return as_float(load_word<uint32_t>(array, i)); });
+        case DType::Bf16: return each([&](int64_t i) { return as_float(load_word<uint16_t>(array, i) << 16); });
+        default: return each([&](int64_t i) { return load(type, array, i); });
     }
 }
 

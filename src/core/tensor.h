@@ -20,6 +20,9 @@ constexpr int64_t kMostElements = int64_t{1} << 46;
 // Throws std::length_error for more than kMostElements.
 int64_t elements(const Shape& shape);
 std::string to_string(const Shape& shape);
+// From "4,1024", "4x1024", "(4, 1024)" or "[4, 1024]". Empty unless it is a shape within the limit.
+std::optional<Shape> parse_shape(std::string_view text);
+
 Shape coordinates(const Shape& shape, int64_t index);
 
 constexpr int64_t ceil_div(int64_t a, int64_t b) {
@@ -41,17 +44,10 @@ Range even_part(int64_t total, int64_t parts, int64_t index);
 double load(DType type, const void* array, int64_t index);
 void store(DType type, void* array, int64_t index, double value);
 
+// The first values.size() elements of such an array.
+void load_array(DType type, const void* array, std::span<double> values);
+
 Bytes pack(DType type, std::span<const float> values);
 std::vector<float> unpack(DType type, std::span<const std::byte> bytes);
-
-// A tensor in a file, read a slice at a time.
-class StoredTensor {
-  public:
-    virtual ~StoredTensor() = default;
-    virtual const std::string& path() const = 0;
-    virtual const Shape& shape() const = 0;
-    virtual DType dtype() const = 0;
-    virtual void read(int64_t offset, std::span<double> values) const = 0;
-};
 
 }  // namespace rankcheck

@@ -102,6 +102,10 @@ std::string byte_size(double bytes) {
     return fmt::format("{:.{}f} {}", bytes, unit == 0 ? 0 : 1, kUnits[unit]);
 }
 
+std::string plural(size_t count, std::string_view noun) {
+    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
 std::string rank_list(const std::vector<int>& ranks) {
     Names runs;
     for (size_t first = 0; first < ranks.size();) {

@@ -26,6 +26,9 @@ std::string suggest(std::string_view word, const Names& known);
 // "1.5 GiB".
 std::string byte_size(double bytes);
 
+// "1 rank", "2 ranks".
+std::string plural(size_t count, std::string_view noun);
+
 // "0-2, 5" for sorted ranks.
 std::string rank_list(const std::vector<int>& ranks);
 

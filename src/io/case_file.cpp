@@ -27,6 +27,15 @@ std::string text_of(const Value& entry, const Keys& keys, const std::string& nam
     return found->text;
 }
 
+// An input is "x.npy", or { file = "x.bin", dtype = "fp16", shape = [4, 1024] }.
+std::string file_of(const Value& input, const Case& owner) {
+    if (input.kind != Value::Kind::Table) return text_of(owner.inputs, Keys(owner.inputs, owner.subject()), input.key);
+    const Keys keys(input, fmt::format("{}: input {}", owner.subject(), printable(input.key)));
+    keys.refuse_unknown({"file", "dtype", "shape"});
+    if (!keys.has("file")) keys.fail("file", "file is missing");
+    return text_of(input, keys, "file");
+}
+
 // "bf16" for a word, and "group=32" for what would mean nothing alone.
 std::string sweep_label(const std::string& key, const Value& value) {
     if (value.kind == Value::Kind::Text) return value.text;
@@ -71,8 +80,7 @@ std::vector<Case> cases_of_entry(Value entry, const std::string& path, const Val
     if (base.name.empty()) base.name = base.op;
     base.inputs = take_table(entry, keys, "inputs");
     base.arithmetic = take_table(entry, keys, "arithmetic");
-    const Keys inputs(base.inputs, base.subject());
-    for (Value& pattern : base.inputs.items) pattern.text = beside(path, text_of(base.inputs, inputs, pattern.key));
+    for (Value& input : base.inputs.items) input.text = beside(path, file_of(input, base));
     Value sweep = take_table(entry, keys, "sweep");
     for (Value& axis : sweep.items) {
         if (const Value* value = pinned.find(axis.key)) axis.items = {*value};
@@ -103,7 +111,10 @@ std::vector<Case> parse_cases(std::string_view text, const std::string& path, co
 std::string case_file_text(const Case& source, const std::string& keys) {
     std::string text = fmt::format("[[case]]\nname = {}\n{}", Value::of_text(source.name).toml(), keys);
     Value inputs = source.inputs;
-    for (Value& pattern : inputs.items) pattern.text = absolute_path(pattern.text);
+    for (Value& input : inputs.items) {
+        input.text = absolute_path(input.text);
+        if (input.kind == Value::Kind::Table) input.set("file", Value::of_text(input.text));
+    }
     return inputs.items.empty() ? text : text + fmt::format("inputs = {}\n", inputs.toml());
 }
 

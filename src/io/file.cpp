@@ -2,17 +2,18 @@
 
 #include <fcntl.h>
 #include <iconv.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
+#include <tuple>
 
 #include "core/error.h"
 #include "core/text.h"
+#include "io/descriptor.h"
 
 namespace rankcheck {
 namespace {
@@ -20,29 +21,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kLargestText = size_t{256} << 20;
-
-class Descriptor {
-  public:
-    Descriptor(const std::string& path, int flags) : number_(open(path.c_str(), flags | O_CLOEXEC, 0666)) {}
-    ~Descriptor() {
-        if (number_ >= 0) close(number_);
-    }
-    Descriptor(const Descriptor&) = delete;
-    Descriptor& operator=(const Descriptor&) = delete;
-
-    int number() const { return number_; }
-
-  private:
-    int number_;
-};
-
-[[noreturn]] void cannot_read(const std::string& path) {
-    bad_input("cannot read {}: {}", printable(path), std::strerror(errno));
-}
-
-[[noreturn]] void cannot_write(const std::string& path) {
-    could_not_run("cannot write {}: {}", printable(path), std::strerror(errno));
-}
 
 std::string from_utf16(std::string text, const std::string& path) {
     std::string result(2 * text.size(), '\0');
@@ -59,14 +37,17 @@ std::string from_utf16(std::string text, const std::string& path) {
     return result;
 }
 
-void put_text(const std::string& file, std::string_view text, const std::string& reported_as) {
-    const Descriptor out(file, O_WRONLY | O_CREAT | O_TRUNC);
+void put_all(const Descriptor& out, std::string_view text, const std::string& reported_as) {
     if (out.number() < 0) cannot_write(reported_as);
     while (!text.empty()) {
         const ssize_t written = write(out.number(), text.data(), text.size());
         if (written < 0 && errno != EINTR) cannot_write(reported_as);
         text.remove_prefix(std::max<ssize_t>(written, 0));
     }
+}
+
+void put_text(const std::string& file, std::string_view text, const std::string& reported_as) {
+    put_all(Descriptor(file, O_WRONLY | O_CREAT | O_TRUNC), text, reported_as);
 }
 
 // A hidden file that is gone afterwards unless it was renamed.
@@ -93,24 +74,6 @@ class Temporary {
 
 }  // namespace
 
-MappedFile::MappedFile(const std::string& path) {
-    const Descriptor file(path, O_RDONLY | O_NONBLOCK);
-    struct stat status {};
-    if (file.number() < 0 || fstat(file.number(), &status) != 0) cannot_read(path);
-    if (!S_ISREG(status.st_mode)) {
-        bad_input("{} is {}", printable(path), S_ISDIR(status.st_mode) ? "a folder, not a file" : "not a regular file");
-    }
-    if (status.st_size == 0) return;
-    void* data = mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, file.number(), 0);
-    if (data == MAP_FAILED) cannot_read(path);
-    data_ = static_cast<char*>(data);
-    size_ = status.st_size;
-}
-
-MappedFile::~MappedFile() {
-    if (data_ != nullptr) munmap(data_, size_);
-}
-
 std::string read_text(const std::string& path) {
     const Descriptor file(path, O_RDONLY);
     if (file.number() < 0) cannot_read(path);
@@ -136,6 +99,21 @@ void write_whole(const std::string& path, const std::function<void(const std::st
 
 void write_text(const std::string& path, std::string_view text) {
     write_whole(path, [&](const std::string& temporary) { put_text(temporary, text, path); });
+}
+
+void append_rows(const std::string& path, std::string_view header, std::string_view rows) {
+    const Descriptor file(path, O_RDWR | O_CREAT | O_APPEND);
+    if (file.number() < 0) cannot_write(path);
+    flock(file.number(), LOCK_EX);  // where the file system has no locks, the single write must do
+    const off_t size = lseek(file.number(), 0, SEEK_END);
+    char last = '\n';
+    if (size > 0 && pread(file.number(), &last, 1, size - 1) < 0) cannot_write(path);
+    try {
+        put_all(file, fmt::format("{}{}", size <= 0 ? header : last != '\n' ? "\n" : "", rows), path);
+    } catch (const Error&) {
+        std::ignore = ftruncate(file.number(), size);
+        throw;
+    }
 }
 
 bool write_new_text(const std::string& path, std::string_view text) {

@@ -1,28 +1,11 @@
 // Reading files, and writing them so that they appear whole or not at all.
 #pragma once
 
-#include <cstddef>
 #include <functional>
-#include <span>
 #include <string>
 #include <string_view>
 
 namespace rankcheck {
-
-// A regular file, mapped read-only. Failing to open it is bad input.
-class MappedFile {
-  public:
-    explicit MappedFile(const std::string& path);
-    ~MappedFile();
-    MappedFile(const MappedFile&) = delete;
-    MappedFile& operator=(const MappedFile&) = delete;
-
-    std::string_view bytes() const { return {data_, size_}; }
-
-  private:
-    char* data_ = nullptr;
-    size_t size_ = 0;
-};
 
 // A small text file or pipe as UTF-8, without its byte-order mark. UTF-16 with a mark is converted.
 std::string read_text(const std::string& path);
@@ -30,6 +13,10 @@ std::string read_text(const std::string& path);
 // Has `write` make a hidden file beside `path`, syncs it, and renames it.
 void write_whole(const std::string& path, const std::function<void(const std::string& temporary)>& write);
 void write_text(const std::string& path, std::string_view text);
+
+// Adds `rows` to the end in one write, after `header` if the file is new or empty. What could not be written in full
+// is taken back.
+void append_rows(const std::string& path, std::string_view header, std::string_view rows);
 
 // Writes `path` only if it does not exist, even if another process tries at the same moment.
 bool write_new_text(const std::string& path, std::string_view text);

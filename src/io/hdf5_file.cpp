@@ -1,37 +1,19 @@
 #include "io/hdf5_file.h"
 
-#include <hdf5.h>
-
 #include <cerrno>
 #include <cstring>
 #include <utility>
 
 #include "core/error.h"
 #include "core/text.h"
-#include "io/file.h"
+#include "io/hdf5_library.h"
+#include "io/input_file.h"
 
 namespace rankcheck {
 namespace {
 
-// Any kind of HDF5 identifier.
-class Handle {
-  public:
-    explicit Handle(hid_t id) : id_(id) {}
-    ~Handle() { H5Idec_ref(id_); }
-    Handle(const Handle&) = delete;
-    Handle& operator=(const Handle&) = delete;
-
-    hid_t operator*() const { return id_; }
-
-  private:
-    hid_t id_;
-};
-
-void start_library() {
-    // After a write has failed, the library's own exit handler can crash and hide the exit status.
-    [[maybe_unused]] static const herr_t kNoExitHandler = H5dont_atexit();
-    H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
-}
+using hdf5::Handle;
+using hdf5::text_type;
 
 hid_t storage_type(DType dtype) {
     switch (dtype) {
@@ -44,28 +26,15 @@ hid_t storage_type(DType dtype) {
     }
 }
 
-hid_t text_type() {
-    const hid_t type = H5Tcopy(H5T_C_S1);
-    H5Tset_size(type, H5T_VARIABLE);
-    H5Tset_cset(type, H5T_CSET_UTF8);
-    return type;
-}
-
 }  // namespace
 
 Hdf5File::Hdf5File(const std::string& path, std::string name, bool writing)
     : name_(std::move(name)), writing_(writing) {
-    start_library();
-    const Handle access(H5Pcreate(H5P_FILE_ACCESS));
-    H5Pset_file_locking(*access, false, true);
-    errno = 0;
-    file_ = checked(writing ? H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, *access)
-                            : H5Fopen(path.c_str(), H5F_ACC_RDONLY, *access),
-                    "its header");
+    file_ = checked(writing ? hdf5::create_file(path) : hdf5::open_file(path), "its header");
 }
 
 Hdf5File Hdf5File::open(const std::string& path) {
-    const MappedFile readable(path);  // says why, if it is not
+    const InputFile readable(path, Access::Sequential);  // says why, if it is not
     return {path, printable(path), false};
 }
 
@@ -74,7 +43,7 @@ Hdf5File Hdf5File::create(const std::string& path, const std::string& reported_a
 }
 
 std::string Hdf5File::library_version() {
-    start_library();
+    hdf5::start();
     unsigned major = 0;
     unsigned minor = 0;
     unsigned release = 0;

@@ -1,4 +1,4 @@
-// The little of HDF5 that rankcheck uses. Files are opened without locks, which shared file systems often lack.
+// Whole datasets and attributes, for rankcheck's own HDF5 files.
 #pragma once
 
 #include <cstdint>

@@ -2,14 +2,21 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <string>
+#include <string_view>
 
-#include "core/tensor.h"
+#include "io/input_file.h"
 
 namespace rankcheck {
 
-// ml_dtypes saves bf16 and most 8-bit floats as raw bytes. `untyped` is then their type.
-std::unique_ptr<StoredTensor> open_npy(const std::string& path, std::optional<DType> untyped);
+constexpr std::string_view kNpyMagic = "\x93NUMPY";
+
+std::unique_ptr<StoredTensor> open_npy(std::unique_ptr<InputFile> file, const TensorHints& hints);
+
+// Whether NumPy itself has the type.
+bool npy_holds(DType dtype);
+
+// What goes before the row-major values of such a type.
+std::string npy_header(const Shape& shape, DType dtype);
 
 }  // namespace rankcheck

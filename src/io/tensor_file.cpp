@@ -1,54 +1,117 @@
 #include "io/tensor_file.h"
 
-#include <algorithm>
-#include <mutex>
+#include <filesystem>
 
 #include "core/error.h"
-#include "core/text.h"
-#include "io/hdf5_file.h"
+#include "io/array_file.h"
+#include "io/file.h"
+#include "io/hdf5_tensor.h"
 #include "io/npy.h"
+#include "io/safetensors.h"
 
 namespace rankcheck {
 namespace {
 
-// Read at once, because the HDF5 library may not be called from several threads.
-class Hdf5Tensor final : public StoredTensor {
-  public:
-    Hdf5Tensor(const std::string& path, const std::string& dataset) : name_(path + ":" + dataset) {
-        static std::mutex library;
-        const std::lock_guard lock(library);
-        const Hdf5File file = Hdf5File::open(path);
-        if (!file.has(dataset)) bad_input("{} has no dataset {}", printable(path), printable(dataset));
-        shape_ = file.shape(dataset);
-        dtype_ = file.dtype(dataset);
-        values_ = file.read(dataset);
+enum class Format { Npy, Safetensors, Hdf5, Raw, Unknown };
+
+Format format_by_extension(const std::string& path) {
+    const std::string extension = lowercase(std::filesystem::path(path).extension().string());
+    if (extension == ".npy") return Format::Npy;
+    if (extension == ".safetensors") return Format::Safetensors;
+    if (contains({".h5", ".hdf5", ".hdf"}, extension)) return Format::Hdf5;
+    return contains({".bin", ".raw", ".dat"}, extension) ? Format::Raw : Format::Unknown;
+}
+
+// PyTorch gives its pickles the extension .bin too.
+void refuse_pickle(const InputFile& file, const std::string& start) {
+    if (start.starts_with("PK\3\4")) {
+        bad_input("{} is a zip archive (.npz or a PyTorch pickle); save one array with numpy.save, or use safetensors",
+                  printable(file.path()));
     }
-
-    const std::string& path() const override { return name_; }
-    const Shape& shape() const override { return shape_; }
-    DType dtype() const override { return dtype_; }
-
-    void read(int64_t offset, std::span<double> values) const override {
-        if (offset + values.size() > values_.size()) {
-            bad_input("{} has shape {}, which is too small", printable(name_), to_string(shape_));
-        }
-        std::copy_n(values_.begin() + offset, values.size(), values.begin());
+    const bool protocol = start.size() > 2 && start[0] == '\x80' && start[1] >= 2 && start[1] <= 5;
+    if (protocol &&
+        (file.text(file.size() - 1, 1) == "." || start.find("\x8a\x0a\x6c\xfc\x9c\x46") != std::string::npos)) {
+        bad_input("{} is a pickle, which is never read; save one array with numpy.save, or use safetensors",
+                  printable(file.path()));
     }
+}
 
-  private:
-    std::string name_;
-    Shape shape_;
-    DType dtype_;
-    std::vector<double> values_;
-};
+Format format_of(const InputFile& file, const TensorHints& hints) {
+    const std::string start = file.text(0, 32);
+    if (start.starts_with(kNpyMagic)) return Format::Npy;
+    if (start.starts_with(kHdf5Magic)) return Format::Hdf5;
+    if (start.find("{\"") == 8 && load(DType::Uint64, start.data(), 0) < static_cast<double>(file.size())) {
+        return Format::Safetensors;
+    }
+    const Format named = format_by_extension(file.path());
+    const bool raw = named == Format::Raw || (named == Format::Unknown && hints.dtype);
+    // Values can begin as a pickle does, but a pickle is never exactly as long as its values.
+    const bool exact = hints.dtype && hints.shape && elements(*hints.shape) * size_of(*hints.dtype) == file.size();
+    if (!raw || !exact) refuse_pickle(file, start);
+    return raw ? Format::Raw : named;
+}
+
+std::string chosen_tensor(const TensorName& name, const Names& held) {
+    const std::string file = printable(name.file);
+    if (held.empty()) bad_input("{} holds no tensor", file);
+    if (name.tensor.empty() && held.size() > 1) {
+        bad_input("{} holds {} tensors; name one, as in {}:{}; {}", file, held.size(), file, printable(held.front()),
+                  suggest("", held));
+    }
+    if (!name.tensor.empty() && !contains(held, name.tensor)) {
+        bad_input("{} has no tensor '{}'; {}", file, printable(name.tensor), suggest(name.tensor, held));
+    }
+    return name.tensor.empty() ? held.front() : name.tensor;
+}
+
+std::unique_ptr<StoredTensor> open_in_format(const TensorName& name, const TensorHints& hints) {
+    auto file = std::make_unique<InputFile>(name.file, hints.access);
+    const Format format = format_of(*file, hints);
+    if (format == Format::Hdf5) {
+        auto tensor = name.tensor.empty() ? nullptr : open_hdf5_tensor(name.file, name.tensor, hints);
+        if (!tensor) tensor = open_hdf5_tensor(name.file, chosen_tensor(name, hdf5_dataset_names(name.file)), hints);
+        if (!tensor) bad_input("{} changed while it was being read", printable(name.file));
+        return tensor;
+    }
+    if (format == Format::Safetensors) {
+        const std::string tensor = chosen_tensor(name, safetensors_names(*file));
+        return open_safetensors(std::move(file), tensor, hints);
+    }
+    if (format == Format::Unknown) {
+        bad_input("{} is not a .npy, safetensors or HDF5 file; if it holds raw values, {}", printable(name.file),
+                  hints.how_to_declare);
+    }
+    if (!name.tensor.empty()) {
+        bad_input("{} holds one tensor without a name; leave out ':{}'", printable(name.file), printable(name.tensor));
+    }
+    return format == Format::Npy ? open_npy(std::move(file), hints) : open_raw(std::move(file), hints);
+}
 
 }  // namespace
 
-std::unique_ptr<StoredTensor> open_tensor(const std::string& name, std::optional<DType> untyped) {
-    constexpr std::string_view kHdf5 = ".h5:";
-    const size_t at = name.rfind(kHdf5);
-    if (at == std::string::npos) return open_npy(name, untyped);
-    return std::make_unique<Hdf5Tensor>(name.substr(0, at + kHdf5.size() - 1), name.substr(at + kHdf5.size()));
+TensorName split_tensor_name(const std::string& name) {
+    for (size_t colon = name.find(':'); colon != std::string::npos && !exists(name);
+         colon = name.find(':', colon + 1)) {
+        const std::string file = name.substr(0, colon);
+        if (exists(file) ? !is_folder(file) : format_by_extension(file) != Format::Unknown) {
+            return {file, name.substr(colon + 1)};
+        }
+    }
+    return {name, ""};
+}
+
+Names tensor_names(const std::string& path) {
+    const InputFile file(path, Access::Sequential);
+    return format_of(file, {}) == Format::Hdf5 ? hdf5_dataset_names(path) : safetensors_names(file);
+}
+
+std::unique_ptr<StoredTensor> open_tensor(const std::string& name, const TensorHints& hints) {
+    std::unique_ptr<StoredTensor> tensor = open_in_format(split_tensor_name(name), hints);
+    if (hints.shape) {
+        if (const std::string why = tensor->misfit(*hints.shape, "the shape given is"); !why.empty())
+            bad_input("{}", why);
+    }
+    return tensor;
 }
 
 }  // namespace rankcheck

@@ -1,16 +1,26 @@
-// Opens a tensor by the name that a user gives it.
+// Opens a tensor by the name that a user gives it: a file, or "file.h5:/path" or "file.safetensors:name".
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <string>
 
-#include "core/tensor.h"
+#include "core/stored_tensor.h"
+#include "core/text.h"
 
 namespace rankcheck {
 
-// A .npy file, or "file.h5:/path" in one of rankcheck's own HDF5 files. `untyped` is the type to assume for a
-// file that does not state its own.
-std::unique_ptr<StoredTensor> open_tensor(const std::string& name, std::optional<DType> untyped);
+// The format is told by the file's first bytes, and else by its extension. A lone tensor needs no name.
+std::unique_ptr<StoredTensor> open_tensor(const std::string& name, const TensorHints& hints);
+
+struct TensorName {
+    std::string file;
+    std::string tensor;  // empty if the name picks none
+};
+
+// At the first colon that follows an existing file or a known extension, since a path may hold colons too.
+TensorName split_tensor_name(const std::string& name);
+
+// Those of an HDF5 or a safetensors file.
+Names tensor_names(const std::string& path);
 
 }  // namespace rankcheck

@@ -51,9 +51,10 @@ class Attention final : public Operator {
         if (!steps.empty() && !cu_seqlens_.empty()) keys.fail("cu_seqlens", "cu_seqlens cannot be combined with steps");
 
         const auto q = description.file_shape("q", kAttentionAxes);
-        batch_ = description.extent("batch", 1, q[0]);
-        q_len_ = description.extent("q_len", implied > 0 ? implied : 80, q[1]);
-        kv_len_ = description.extent("kv_len", q_len_, description.file_shape("k", kAttentionAxes)[1]);
+        batch_ = description.implied_extent("batch", 1, q[0]);
+        q_len_ =
+            implied > 0 ? description.implied_extent("q_len", implied, q[1]) : description.extent("q_len", 80, q[1]);
+        kv_len_ = description.implied_extent("kv_len", q_len_, description.file_shape("k", kAttentionAxes)[1]);
         if (implied > 0 && (q_len_ != implied || kv_len_ != implied)) {
             const char* key = steps.empty() ? "cu_seqlens" : "steps";
             keys.fail(key, "{} covers {} tokens, but q_len is {} and kv_len is {}", key, implied, q_len_, kv_len_);

@@ -1,7 +1,5 @@
 #include "ops/inputs.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cmath>
 
@@ -36,42 +34,6 @@ std::string objection_to(const InputSpec& spec, double value) {
 }
 
 }  // namespace
-
-InputFiles::InputFiles(const Value& patterns, const std::string& subject, TensorOpener open)
-    : patterns_(patterns), keys_(patterns, subject), open_(std::move(open)) {}
-
-const StoredTensor& InputFiles::get(const std::string& name, int rank) const {
-    const std::string path = replace_all(patterns_.find(name)->text, "{rank}", std::to_string(rank));
-    const std::lock_guard lock(mutex_);
-    std::unique_ptr<StoredTensor>& tensor = opened_[name + '\n' + path];
-    if (tensor) return *tensor;
-    try {
-        const auto untyped = untyped_.find(name);
-        tensor = open_(path, untyped != untyped_.end() ? std::optional(untyped->second) : std::nullopt);
-    } catch (const Error& error) {
-        keys_.fail(name, "input {}: {}", name, error.what());
-    }
-    return *tensor;
-}
-
-void InputFiles::refuse_rank(int rank) const {
-    for (const Value& pattern : patterns_.items) {
-        const std::string path = replace_all(pattern.text, "{rank}", std::to_string(rank));
-        if (path == pattern.text || access(path.c_str(), F_OK) != 0) continue;
-        keys_.fail(pattern.key,
-                   "input {}: {} exists, but the job has {} rank{}; start more, or set ranks = {} to use a part",
-                   pattern.key, printable(path), rank, rank == 1 ? "" : "s", rank);
-    }
-}
-
-Shape InputFiles::shape(const std::string& name, int rank, const Names& axes) const {
-    const StoredTensor& file = get(name, rank);
-    if (file.shape().size() != axes.size()) {
-        keys_.fail(name, "input {}: {} has shape {}, but must be [{}]", name, printable(file.path()),
-                   to_string(file.shape()), join(axes, ", "));
-    }
-    return file.shape();
-}
 
 Inputs::Inputs(const SpecsOf& specs_of, int ranks, const InputFiles& files, uint64_t seed, int first_rank)
     : files_(files), seed_(seed), first_rank_(first_rank) {
@@ -110,9 +72,8 @@ void Inputs::check_files(int rank) const {
     for (const InputSpec& input : specs_[rank]) {
         if (!files_.has(input.name)) continue;
         const StoredTensor& file = files_.get(input.name, rank);
-        if (file.shape() != input.shape) {
-            files_.keys().fail(input.name, "input {}: {} has shape {}, but this case needs {}", input.name,
-                               printable(file.path()), to_string(file.shape()), to_string(input.shape));
+        if (const std::string why = file.misfit(input.shape, "this case needs"); !why.empty()) {
+            files_.keys().fail(input.name, "input {}: {}", input.name, why);
         }
         const int64_t count = elements(input.shape);
         std::vector<double> block;
@@ -122,7 +83,7 @@ void Inputs::check_files(int rank) const {
             for (int64_t i = 0; i < std::ssize(block); ++i) {
                 const std::string objection = objection_to(input, block[i]);
                 if (objection.empty()) continue;
-                files_.keys().fail(input.name, "input {}: {} holds {} at {}, {}", input.name, printable(file.path()),
+                files_.keys().fail(input.name, "input {}: {} holds {} at {}, {}", input.name, printable(file.name()),
                                    block[i], to_string(coordinates(input.shape, offset + i)), objection);
             }
         }

@@ -2,15 +2,12 @@
 #pragma once
 
 #include <functional>
-#include <map>
-#include <memory>
-#include <mutex>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "core/keys.h"
 #include "core/tensor.h"
+#include "ops/input_files.h"
 
 namespace rankcheck {
 
@@ -42,36 +39,6 @@ struct InputSpec {
     int64_t laid_out_bytes = 0;
 
     int64_t device_bytes() const { return lay_out ? laid_out_bytes : elements(shape) * size_of(dtype); }
-};
-
-// `untyped` is the type to assume for a file that does not state its own.
-using TensorOpener =
-    std::function<std::unique_ptr<StoredTensor>(const std::string& path, std::optional<DType> untyped)>;
-
-// The files of [case.inputs], opened as they are asked for.
-class InputFiles {
-  public:
-    InputFiles(const Value& patterns, const std::string& subject, TensorOpener open);
-
-    bool has(std::string_view name) const { return keys_.has(name); }
-    const Keys& keys() const { return keys_; }
-    void assume_type(const std::string& name, DType dtype) { untyped_[name] = dtype; }
-
-    const StoredTensor& get(const std::string& name, int rank) const;
-
-    // Refuses a capture that goes on to `rank`, since the job would use only a part of it.
-    void refuse_rank(int rank) const;
-
-    // The shape of a file that must have one extent for each of `axes`, such as "[bs, hidden]".
-    Shape shape(const std::string& name, int rank, const Names& axes) const;
-
-  private:
-    Value patterns_;
-    Keys keys_;
-    TensorOpener open_;
-    std::map<std::string, DType> untyped_;
-    mutable std::mutex mutex_;
-    mutable std::map<std::string, std::unique_ptr<StoredTensor>> opened_;
 };
 
 // The inputs of one group of ranks. Ranks here count from the group's first.

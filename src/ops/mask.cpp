@@ -16,6 +16,7 @@ std::optional<Mask> Mask::read(const Description& description, const Shape& full
             }
         }
         const StoredTensor& file = description.files.get("mask", 0);
+        if (file.shapeless()) description.files.keys().fail("mask", "input mask is a raw file; give it a shape too");
         input.shape = file.shape();
         input.dtype = file.dtype() == DType::Bool ? DType::Bool
                       : is_integer(file.dtype())  ? DType::Int32

@@ -78,11 +78,15 @@ struct Description {
     DataKind data;
 
     // A shape key: the extent that the input files give if they give one, else the key, else `fallback`.
+    // A raw file without a shape is never read by a `fallback` that is a mere default.
     int64_t extent(std::string_view key, int64_t fallback, std::optional<int64_t> from_files = std::nullopt) const;
+
+    // The same where `fallback` follows from other keys.
+    int64_t implied_extent(std::string_view key, int64_t fallback, std::optional<int64_t> from_files) const;
 
     InputSpec input(const std::string& name, const Shape& shape, Role role, int64_t group, int64_t token) const;
 
-    // The shape of rank 0's file for an input, if it has one.
+    // The shape of rank 0's file for an input, if it has one that states a shape.
     class FileShape {
       public:
         explicit FileShape(Shape shape) : shape_(std::move(shape)) {}

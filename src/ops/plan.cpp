@@ -2,20 +2,11 @@
 
 #include <algorithm>
 
+#include "core/rank_pattern.h"
 #include "ops/declarations.h"
 
 namespace rankcheck {
 namespace {
-
-constexpr int64_t kMostRanks = 1 << 20;
-
-Names known_keys(const OperatorType& type) {
-    Names names = {"name", "op", "inputs", "arithmetic", "sweep"};
-    for (const auto* keys : {&common_keys(), &type.keys}) {
-        for (const KeyHelp& key : *keys) names.push_back(key.name);
-    }
-    return names;
-}
 
 // True if the inputs come from files.
 bool check_input_names(const OperatorType& type, const InputFiles& files) {
@@ -45,17 +36,30 @@ const std::vector<KeyHelp>& common_keys() {
     return kKeys;
 }
 
-Plan::Plan(Case source, const TensorOpener& open, std::optional<int> job_ranks, int fallback_ranks)
+Names key_names(const OperatorType& type) {
+    Names names;
+    for (const auto* keys : {&common_keys(), &type.keys}) {
+        for (const KeyHelp& key : *keys) names.push_back(key.name);
+    }
+    return names;
+}
+
+Plan::Plan(Case source, const TensorReader& reader, std::optional<int> job_ranks, std::optional<int> fallback_ranks)
     : source_(std::move(source)),
       type_(find_operator(source_.op)),
-      files_(std::make_unique<InputFiles>(source_.inputs, source_.subject(), open)) {
+      files_(std::make_unique<InputFiles>(source_.inputs, source_.subject(), reader)) {
     Keys keys(source_.keys, source_.subject());
     if (type_ == nullptr) {
         keys.fail("op", "unknown op '{}'; {}", printable(source_.op), suggest(source_.op, operator_names()));
     }
-    keys.refuse_unknown(known_keys(*type_));
+    Names known = key_names(*type_);
+    known.insert(known.begin(), {"name", "op", "inputs", "arithmetic", "sweep"});
+    keys.refuse_unknown(known);
+    const bool from_files = check_input_names(*type_, *files_);
+    const int captured = keys.has("ranks") ? 1 : files_->count_ranks();
     dtype_ = keys.dtype("dtype", {DType::Bf16, DType::Fp16, DType::Fp32});
-    ranks_ = static_cast<int>(keys.integer("ranks", job_ranks.value_or(fallback_ranks), 1, kMostRanks));
+    ranks_ = static_cast<int>(
+        keys.integer("ranks", job_ranks.value_or(fallback_ranks.value_or(captured)), 1, kMostRanks));
     job_ranks_ = job_ranks.value_or(ranks_);
     if (job_ranks_ % ranks_ != 0) {
         keys.fail("ranks", "ranks = {}, but the job has {}; start it with mpirun -n {} or a multiple", ranks_,
@@ -63,14 +67,17 @@ Plan::Plan(Case source, const TensorOpener& open, std::optional<int> job_ranks, 
     }
 
     DataKind data = DataKind::Normal;
-    if (!check_input_names(*type_, *files_)) {
+    if (!from_files) {
         data = static_cast<DataKind>(keys.choice("data", data_names()));
     } else if (keys.has("data")) {
         keys.fail("data", "data picks a generator, but the inputs come from files; leave it out");
     }
-    // NumPy names fp16 and fp32 itself, so raw two-byte values can only be bf16.
-    for (const Value& pattern : source_.inputs.items) files_->assume_type(pattern.key, DType::Bf16);
-    if (type_->communicates && !keys.has("ranks")) files_->refuse_rank(ranks_);
+    // NumPy names fp16 and fp32 itself, so opaque two-byte values can only be bf16.
+    for (const Value& input : source_.inputs.items) {
+        const bool has_dtype = keys.has("dtype") && contains(type_->inputs, input.key);
+        files_->assume_type(input.key, DType::Bf16, has_dtype ? std::optional(dtype_) : std::nullopt);
+    }
+    if (type_->communicates && captured > ranks_) files_->refuse_capture(captured, ranks_);
 
     Description description{keys, *files_, ranks_, dtype_, data};
     try {

@@ -11,10 +11,14 @@ namespace rankcheck {
 // The keys that every operator takes.
 const std::vector<KeyHelp>& common_keys();
 
+// Those and the operator's own.
+Names key_names(const OperatorType& type);
+
 class Plan {
   public:
-    // Without `job_ranks`, the job is as large as the case's `ranks`, or else `fallback_ranks`.
-    Plan(Case source, const TensorOpener& open, std::optional<int> job_ranks, int fallback_ranks = 1);
+    // Without `job_ranks`, the job is as large as the case's `ranks`, else `fallback_ranks`, else as its input files
+    // make it, else 1.
+    Plan(Case source, const TensorReader& reader, std::optional<int> job_ranks, std::optional<int> fallback_ranks = {});
 
     const Case& source() const { return source_; }
     const std::string& name() const { return source_.name; }

@@ -12,6 +12,8 @@ namespace {
 
 using golden::Algorithm;
 
+const std::vector<DType> kScaleTypes = {DType::Fp32, DType::Fp8E8M0};
+
 // Empty for "none".
 std::optional<DType> read_format(Keys& keys) {
     std::vector<DType> formats = {DType::Int8,    DType::Int4,    DType::Fp8E4M3,
@@ -30,13 +32,13 @@ class QuantAllReduce final : public Operator {
   public:
     explicit QuantAllReduce(Description& description) : format_(read_format(description.keys)) {
         Keys& keys = description.keys;
-        if (format_ && description.files.has("scales")) description.files.assume_type("x", *format_);
+        const DType scale_type = read_scale_type(keys, description.files);
         const auto file = description.file_shape("x", {"bs", "hidden"});
         rows_ = description.extent("bs", 16, file[0]);
         const int64_t hidden = description.extent("hidden", 1024, file[1]);
         elements({rows_, hidden});
 
-        const DType scale_type = keys.dtype("scale_type", {DType::Fp32, DType::Fp8E8M0});
+        keys.dtype("scale_type", kScaleTypes);  // its place among the resolved keys is part of the stored format
         const int64_t group = keys.integer("group", scale_type == DType::Fp32 ? 128 : 32, 1);
         algorithm_ = static_cast<Algorithm>(keys.choice("algorithm", {"oneshot", "twoshot", "ring"}));
         prequantized_ = keys.flag("prequantized", description.files.has("scales") || format_ == DType::HiFloat8);
@@ -67,6 +69,17 @@ class QuantAllReduce final : public Operator {
     }
 
   private:
+    // The keys say of which type files of codes and scales are, so they are read before any file is opened.
+    DType read_scale_type(Keys keys, InputFiles& files) const {
+        const DType scale_type = keys.dtype("scale_type", kScaleTypes);
+        if (!format_ || !files.has("scales")) return scale_type;
+        files.assume_type("x", *format_, keys.has("format") ? format_ : std::nullopt);
+        // One fp32 scale for 128 values takes as many bytes as one e8m0 scale for 32.
+        const bool known = keys.has("scale_type") || is_integer(*format_) || format_ == DType::HiFloat8;
+        files.assume_type("scales", scale_type, known ? std::optional(scale_type) : std::nullopt);
+        return scale_type;
+    }
+
     void refuse_meaningless(const Description& description, DType scale_type) const {
         const Keys& keys = description.keys;
         const InputFiles& files = description.files;
@@ -96,7 +109,6 @@ class QuantAllReduce final : public Operator {
         const kernels::Groups groups = shape_.groups;
         const double qmax = info(groups.format).max;
         const double gain = data_gain(description.data, description.dtype);
-        description.files.assume_type("scales", groups.scale_type);
 
         InputSpec& x = inputs_[0];
         x.dtype = groups.format;

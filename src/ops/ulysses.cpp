@@ -59,7 +59,7 @@ const std::vector<KeyHelp>& Shards::keys() {
 
 Shards::Shards(const Description& description, const std::string& input, int64_t extra_rows) {
     Keys& keys = description.keys;
-    const bool from_files = description.files.has(input);
+    const bool from_files = description.files.has_shape(input);
     std::vector<int64_t> lengths = shards_of_keys(description);
     if (from_files) {
         const std::vector<int64_t> found = shards_of_files(description, input, extra_rows);

@@ -5,6 +5,7 @@
 #include "core/digest.h"
 #include "io/case_file.h"
 #include "io/file.h"
+#include "io/rank_count.h"
 #include "io/tensor_file.h"
 
 namespace rankcheck {
@@ -27,10 +28,16 @@ std::string line_not_in(const std::string& text, const std::string& other) {
 
 }  // namespace
 
-std::vector<Plan> plan_cases(const Selection& selection, std::optional<int> job_ranks, int fallback_ranks) {
+const TensorReader& tensor_reader() {
+    static const TensorReader kReader{open_tensor, count_ranks};
+    return kReader;
+}
+
+std::vector<Plan> plan_cases(const Selection& selection, std::optional<int> job_ranks,
+                             std::optional<int> fallback_ranks) {
     std::vector<Plan> plans;
     for (Case& each : select_cases(selection)) {
-        plans.emplace_back(std::move(each), open_tensor, job_ranks, fallback_ranks);
+        plans.emplace_back(std::move(each), tensor_reader(), job_ranks, fallback_ranks);
     }
     return plans;
 }

@@ -7,8 +7,12 @@
 
 namespace rankcheck {
 
+// For the input files of a Plan.
+const TensorReader& tensor_reader();
+
 // Reads and checks the selected cases. See Plan for the rank counts.
-std::vector<Plan> plan_cases(const Selection& selection, std::optional<int> job_ranks, int fallback_ranks = 1);
+std::vector<Plan> plan_cases(const Selection& selection, std::optional<int> job_ranks,
+                             std::optional<int> fallback_ranks = {});
 
 RankFileHeader header_for(const Plan& plan, uint64_t seed, int job_rank, const std::vector<HostInput>& inputs);
 

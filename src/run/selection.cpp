@@ -78,10 +78,7 @@ void keep_matching(std::vector<Case>& cases, const Names& globs) {
 }
 
 Names settable_keys(const OperatorType& type) {
-    Names names;
-    for (const auto* keys : {&common_keys(), &type.keys}) {
-        for (const KeyHelp& key : *keys) names.push_back(key.name);
-    }
+    Names names = key_names(type);
     for (const std::string& key : type.arithmetic) names.push_back("arithmetic." + key);
     return names;
 }

@@ -7,6 +7,7 @@
 #include "io/rank_file.h"
 #include "io/tensor_file.h"
 #include "run/assess.h"
+#include "run/goldens.h"
 #include "run/ledger.h"
 #include "run/runner.h"
 
@@ -44,12 +45,12 @@ class ActualFiles {
     }
 
     std::vector<double> read(int rank, const Expectation& expectation) const {
-        const std::unique_ptr<StoredTensor> file = open_tensor(name(rank), options_.dtype);
+        const std::unique_ptr<StoredTensor> file = open_tensor(name(rank), {options_.dtype});
         const Shape& shape = file->shape();
         if (shape != expectation.shape) {
             const bool reordered =
                 std::is_permutation(shape.begin(), shape.end(), expectation.shape.begin(), expectation.shape.end());
-            bad_input("{} has shape {}, but the golden has {} ({}){}", printable(file->path()), to_string(shape),
+            bad_input("{} has shape {}, but the golden has {} ({}){}", printable(file->name()), to_string(shape),
                       to_string(expectation.shape), join(expectation.axes, ", "),
                       reordered ? "; is it transposed?" : "");
         }
@@ -57,7 +58,7 @@ class ActualFiles {
         const DTypeInfo& wanted = info(expectation.dtype);
         if (is_integer(file->dtype()) || stored.mantissa_bits < wanted.mantissa_bits || stored.max < wanted.max) {
             bad_input("{} is stored as {}, which cannot hold every {} value; save it as float32",
-                      printable(file->path()), stored.name, wanted.name);
+                      printable(file->name()), stored.name, wanted.name);
         }
         std::vector<double> values(expectation.exact.size());
         file->read(0, values);
@@ -75,7 +76,7 @@ class ActualFiles {
 Plan stored_plan(const std::string& folder, const RankFileHeader& header) {
     Case stored = parse_cases(header.case_toml, rank_file_path(folder, 0)).front();
     for (Value& pattern : stored.inputs.items) pattern.text = folder + "/rank{rank}.h5:/inputs/" + pattern.key;
-    return {stored, open_tensor, header.job_ranks};
+    return {stored, tensor_reader(), header.job_ranks};
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "tools/write_goldens.h"
 
+#include <algorithm>
+
 #include "core/parallel.h"
 #include "io/case_file.h"
 #include "io/out_folder.h"
@@ -28,6 +30,9 @@ void write_goldens(Control* control, const GoldenOptions& options) {
     };
     together([&] {
         plans = plan_cases(options.selection, std::nullopt, options.ranks);
+        for (const Export format : options.exports) {
+            for (const Plan& plan : plans) require_exportable(format, plan);
+        }
         for_own_files([&](const Plan& plan, int rank) {
             const auto bytes = static_cast<double>(plan.footprint(rank).host);
             require_host_memory(plan, bytes, bytes * workers_here, workers_here);
@@ -43,14 +48,19 @@ void write_goldens(Control* control, const GoldenOptions& options) {
         for_own_files([&](const Plan& plan, int rank) {
             const Inputs inputs = plan.inputs(options.seed, rank);
             const std::vector<HostInput> own = read_inputs(inputs, rank);
+            const Expectation expectation = plan.expect(inputs, rank);
             write_rank_file(case_folder(options.out, plan.name()), header_for(plan, options.seed, rank, own),
-                            plan.expect(inputs, rank), [&](Hdf5File& file) { write_inputs(file, own); });
+                            expectation, [&](Hdf5File& file) { write_inputs(file, own); });
+            for (const Export format : options.exports) export_rank(format, options.out, plan, rank, own, expectation);
         });
     });
     if (worker != 0) return;
     for (const Plan& plan : plans) {
-        fmt::print("{}: {} rank{}, seed {}\n", printable(case_folder(options.out, plan.name())), plan.ranks(),
-                   plan.ranks() == 1 ? "" : "s", options.seed);
+        fmt::print("{}: {}, seed {}\n", printable(case_folder(options.out, plan.name())), plural(plan.ranks(), "rank"),
+                   options.seed);
+        if (std::count(options.exports.begin(), options.exports.end(), Export::Cann) > 0) {
+            fmt::print("{}: the same for compare-cann\n", printable(cann_export_folder(options.out, plan)));
+        }
     }
 }
 

@@ -3,14 +3,16 @@
 
 #include "comm/control.h"
 #include "run/selection.h"
+#include "tools/export.h"
 
 namespace rankcheck {
 
 struct GoldenOptions {
     Selection selection;
-    int ranks = 1;  // for a case that does not say
+    std::optional<int> ranks;  // for a case that does not say
     uint64_t seed = 1;
     std::string out;
+    std::vector<Export> exports;
 };
 
 // With a `control`, its ranks share the work.

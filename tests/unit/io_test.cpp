@@ -8,8 +8,7 @@
 #include "io/file.h"
 #include "io/out_folder.h"
 #include "io/tensor_file.h"
-#include "ops/plan.h"
-#include "run/selection.h"
+#include "run/goldens.h"
 
 namespace rankcheck {
 namespace {
@@ -72,7 +71,7 @@ RC_GTEST_PROP(DamagedInput, ANpyFileIsReadInsideItsBytesOrRefusedByName, ()) {
     const std::string bytes = damaged(read_text("tests/data/cases/cdist-column-major/x1.npy"), 80);
     write_text(folder.file("x.npy"), bytes);
     try {
-        const auto tensor = open_tensor(folder.file("x.npy"), std::nullopt);
+        const auto tensor = open_tensor(folder.file("x.npy"), {});
         std::vector<double> values(elements(tensor->shape()));
         tensor->read(0, values);
         RC_ASSERT(values.size() * size_of(tensor->dtype()) < bytes.size());
@@ -86,7 +85,7 @@ RC_GTEST_PROP(DamagedInput, ACaseFileIsPlannedOrRefusedWithItsLine, ()) {
     const std::string text(suites().at(*rc::gen::resize(100, rc::gen::inRange<size_t>(0, suites().size()))).text);
     try {
         for (const Case& each : parse_cases(damaged(text, text.size()), "cases.toml")) {
-            RC_ASSERT(Plan(each, open_tensor, 3).footprint(2).host >= 0);
+            RC_ASSERT(Plan(each, tensor_reader(), 3).footprint(2).host >= 0);
         }
     } catch (const Error& error) {
         RC_ASSERT(error.code() == ExitCode::BadInput);
@@ -106,8 +105,8 @@ TEST(CaseFiles, ASweepIsTheProductInTheOrderWritten) {
 TEST(CaseFiles, AStoredCaseMakesTheSameCaseAgain) {
     for (const Suite& suite : suites()) {
         for (const Case& each : parse_cases(suite.text, "suite")) {
-            const Plan plan(each, open_tensor, 3);
-            const Plan again(parse_cases(case_file_text(each, plan.identity()), "stored").at(0), open_tensor, 3);
+            const Plan plan(each, tensor_reader(), 3);
+            const Plan again(parse_cases(case_file_text(each, plan.identity()), "stored").at(0), tensor_reader(), 3);
             EXPECT_EQ(again.identity(), plan.identity());
         }
     }

@@ -1,0 +1,43 @@
+// An open file, and the two errors of a system call on one.
+#pragma once
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+#include <string>
+#include <utility>
+
+#include "core/error.h"
+#include "core/text.h"
+
+namespace rankcheck {
+
+class Descriptor {
+  public:
+    explicit Descriptor(int number) : number_(number) {}
+    Descriptor(const std::string& path, int flags) : number_(open(path.c_str(), flags | O_CLOEXEC, 0666)) {}
+    ~Descriptor() {
+        if (number_ >= 0) close(number_);
+    }
+    Descriptor(const Descriptor&) = delete;
+    Descriptor& operator=(const Descriptor&) = delete;
+
+    int number() const { return number_; }  // negative if it could not be opened
+    int release() { return std::exchange(number_, -1); }
+
+  private:
+    int number_;
+};
+
+// Both give errno's reason.
+[[noreturn]] inline void cannot_read(const std::string& path) {
+    bad_input("cannot read {}: {}", printable(path), std::strerror(errno));
+}
+
+[[noreturn]] inline void cannot_write(const std::string& path) {
+    could_not_run("cannot write {}: {}", printable(path), std::strerror(errno));
+}
+
+}  // namespace rankcheck

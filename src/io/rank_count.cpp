@@ -1,0 +1,59 @@
+#include "io/rank_count.h"
+
+#include <filesystem>
+#include <set>
+
+#include "core/error.h"
+#include "core/rank_pattern.h"
+#include "io/file.h"
+#include "io/tensor_file.h"
+
+namespace rankcheck {
+namespace {
+
+// A folder for a rank counts even without its file, since that is what a rank leaves when it dies.
+std::set<int> ranks_in_folder(const std::string& pattern, const std::string& file_of_rank_0) {
+    const size_t place = find_rank_place(pattern);
+    const size_t begin = pattern.rfind('/', place) + 1;
+    // What follows the file's name is the same in the pattern, unless it names the rank again.
+    std::string entry = pattern.substr(begin, pattern.find('/', place) - begin);
+    while (begin + name_for_rank(entry, 0).size() > file_of_rank_0.size() && entry.find(':') != std::string::npos) {
+        entry.erase(entry.rfind(':'));
+    }
+    std::set<int> ranks;
+    std::error_code ignored;
+    for (const auto& each : std::filesystem::directory_iterator(begin > 0 ? pattern.substr(0, begin) : ".", ignored)) {
+        if (const std::optional<int> rank = rank_in_name(entry, each.path().filename().string())) ranks.insert(*rank);
+    }
+    return ranks;
+}
+
+std::set<int> ranks_in_file(const std::string& file, const std::string& pattern) {
+    std::set<int> ranks;
+    for (const std::string& name : tensor_names(file)) {
+        const bool rooted = name.starts_with('/') && !pattern.starts_with('/');
+        if (const std::optional<int> rank = rank_in_name(pattern, name.substr(rooted ? 1 : 0))) ranks.insert(*rank);
+    }
+    return ranks;
+}
+
+}  // namespace
+
+int count_ranks(const std::string& pattern) {
+    const std::string file = split_tensor_name(name_for_rank(pattern, 0)).file;
+    const std::set<int> ranks = find_rank_place(pattern) < file.size()
+                                    ? ranks_in_folder(pattern, file)
+                                    : ranks_in_file(file, pattern.substr(file.size() + 1));
+    if (ranks.empty()) {
+        bad_input("nothing matches {}: there is no {}", printable(pattern), printable(name_for_rank(pattern, 0)));
+    }
+    int count = 0;
+    while (ranks.contains(count)) ++count;
+    if (count < std::ssize(ranks)) {
+        bad_input("there is a gap in the ranks: {} is missing, but {} exists", printable(name_for_rank(pattern, count)),
+                  printable(name_for_rank(pattern, *ranks.rbegin())));
+    }
+    return count;
+}
+
+}  // namespace rankcheck

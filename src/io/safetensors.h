@@ -1,0 +1,25 @@
+// safetensors files: the length of a JSON header, the header, and the tensors that it lists, without gaps.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/text.h"
+#include "io/input_file.h"
+
+namespace rankcheck {
+
+Names safetensors_names(const InputFile& file);
+
+// `tensor` is one of those names.
+std::unique_ptr<StoredTensor> open_safetensors(std::unique_ptr<InputFile> file, const std::string& tensor,
+                                               const TensorHints& hints);
+
+// Whether the format has the type, in whole bytes.
+bool safetensors_holds(DType dtype);
+
+// What goes before the row-major values of these tensors, which follow in this order.
+std::string safetensors_header(const std::vector<StoredTensor::Header>& tensors);
+
+}  // namespace rankcheck
