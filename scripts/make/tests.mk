@@ -3,13 +3,13 @@
 PYTHON ?= /usr/bin/python3
 PYTEST = MPIRUN=$(MPIRUN) RANKCHECK_BUILD=$(BUILD) $(PYTHON) -m pytest -q -p no:cacheprovider tests/e2e
 UNIT_TESTS = RC_PARAMS="seed=1 max_success=500" $(BUILD)/bin/unit-tests --gtest_brief=1
-UNIT_SOURCES := $(wildcard tests/unit/*.cpp)
+UNIT_SOURCES := $(wildcard tests/unit/*.cpp) tests/fuzz/targets.cpp
 PLANTED_SOURCES := $(wildcard tests/planted/*.cpp tests/planted/*.cu)
 
 TEST_PROGRAMS := $(addprefix $(BUILD)/bin/,unit-tests rankcheck-cpu-only rankcheck-broken \
     $(if $(HAVE_CUDA),rankcheck-sim planted))
 
-.PHONY: test test-sanitized test-false-alarms sanitized-run check-sass lint format
+.PHONY: fuzz test test-sanitized test-false-alarms sanitized-run check-sass lint format
 
 test: all $(TEST_PROGRAMS) ## run the unit and end-to-end tests
 	$(UNIT_TESTS)
@@ -25,6 +25,19 @@ sanitized-run: sim $(BUILD)/bin/unit-tests
 
 test-false-alarms: all sim ## judge over 10,000 right results of random cases, of which `make test` judges a share
 	$(PYTEST) -s -k test_random_cases --random-cases 180
+
+FUZZ_SECONDS ?= 600
+fuzz: ## run libFuzzer on each parser (or those in FUZZ) for FUZZ_SECONDS (600)
+	@scripts/setup.sh clang-16 libclang-rt-16-dev libomp-16-dev
+	@$(MAKE) BUILD=$(BUILD)/fuzz CUDA=0 WERROR= CXX=clang++-16 $(BUILD)/fuzz/bin/fuzzer \
+	    CXXFLAGS='-O1 -g1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all'
+	scripts/fuzz.sh $(BUILD)/fuzz $(FUZZ_SECONDS) $(FUZZ)
+
+# From an archive, so that only what the parsers need is linked.
+$(BUILD)/parsers.a: $(filter-out $(addprefix $(BUILD)/obj/src/,tools/% comm/% bench/% run/faults/%),$(COMMON))
+	$(call step,ar  ) rm -f $@ && ar rc $@ --thin $^
+$(BUILD)/bin/fuzzer: $(call objects,$(wildcard tests/fuzz/*.cpp)) $(BUILD)/parsers.a
+	$(call step,link) $(LINK) -fsanitize=fuzzer $(LIBS)
 
 check-sass: $(PROGRAM) ## look for the tensor-core and 16-byte instructions in the machine code
 	scripts/check-sass.sh $(PROGRAM) build/cuda/tools

@@ -18,11 +18,13 @@ struct Command {
     Flags flags;
     Mpi mpi;
     ExitCode (*run)(const Options& options, Control* control);  // `control` is null without MPI
+    std::optional<ExitCode> every_error;                        // in place of an Error's own status
 };
 
 Command run_command();
 Command golden_command();
 Command compare_command();
+Command compare_cann_command();
 Command selftest_command();
 Command thresholds_command();
 Command diff_command();

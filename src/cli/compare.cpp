@@ -1,29 +1,51 @@
 #include "tools/compare.h"
 
 #include "cli/command.h"
+#include "io/file.h"
 
 namespace rankcheck::cli {
+namespace {
+
+CompareOptions read_compare_options(const Options& options) {
+    options.expect_positional({"GOLDEN", "ACTUAL"});
+    CompareOptions compare{.command = options.command(),
+                           .golden = options.positional()[0],
+                           .actual = options.positional()[1],
+                           .dtype = parse_dtype(options.text("dtype")),
+                           .shape = parse_shape(options.text("shape")),
+                           .ranks = read_ranks(options),
+                           .thresholds = options.text("thresholds"),
+                           .out = options.text("out")};
+    if (options.has("dtype") && !compare.dtype) bad_input("--dtype: {}", unknown_dtype(options.text("dtype")));
+    if (options.has("shape") && !compare.shape) {
+        bad_input("--shape must be positive extents, as in 16,1024, for at most 2^46 elements, not '{}'",
+                  printable(options.text("shape")));
+    }
+    if (options.has("gate")) compare.gate = read_gate(options);
+    if (!options.has("atol") && !options.has("rtol")) return compare;
+    if (compare.gate) bad_input("--atol and --rtol take the place of the gate; leave out --gate");
+    compare.tolerance = {options.not_negative("atol", 0), options.not_negative("rtol", 0)};
+    return compare;
+}
+
+}  // namespace
 
 Command compare_command() {
     const Flags own = {{"dtype", "T", "the type of a file that does not state one"},
-                       {"ranks", "N", "refuse goldens for another rank count"},
+                       {"shape", "A,B", "the shape of a raw file"},
+                       {"atol", "X", "in place of the gate, hold each element to atol + rtol * |golden|"},
+                       {"rtol", "X", "the one that is left out is 0"},
+                       {"ranks", "N", "refuse another rank count"},
                        {"out", "DIR", "a new or empty folder (default: a new one under results/)"}};
-    return {
-        "compare",
-        "GOLDEN ACTUAL",
-        "judge your own outputs, such as out_{rank}.npy, against a case folder",
-        gate_flags() + own,
-        Command::Mpi::Never,
-        [](const Options& options, Control*) {
-            options.expect_positional({"GOLDEN", "ACTUAL"});
-            const std::optional<DType> dtype = parse_dtype(options.text("dtype"));
-            if (options.has("dtype") && !dtype) {
-                bad_input("--dtype: unknown type '{}'; {}", printable(options.text("dtype")),
-                          suggest(options.text("dtype"), {"fp32", "fp16", "bf16"}));
-            }
-            return compare({options.command(), options.positional()[0], options.positional()[1], dtype,
-                            read_ranks(options), read_gate(options), options.text("thresholds"), options.text("out")});
-        }};
+    return {"compare",
+            "GOLDEN ACTUAL",
+            "judge your own outputs, such as out_{rank}.npy, against a case folder or a file",
+            gate_flags() + own,
+            Command::Mpi::Never,
+            [](const Options& options, Control*) {
+                const CompareOptions compare = read_compare_options(options);
+                return is_folder(compare.golden) ? compare_with_case(compare) : compare_with_file(compare);
+            }};
 }
 
 }  // namespace rankcheck::cli

@@ -12,13 +12,13 @@ namespace rankcheck::cli {
 namespace {
 
 std::vector<Command> all_commands() {
-    return {run_command(),        golden_command(), compare_command(), selftest_command(),
-            thresholds_command(), diff_command(),   list_command()};
+    return {run_command(),      golden_command(),     compare_command(), compare_cann_command(),
+            selftest_command(), thresholds_command(), diff_command(),    list_command()};
 }
 
 std::string overview() {
     std::string text = "usage: [mpirun -n N] rankcheck COMMAND [ARGUMENTS]\n\n";
-    for (const Command& command : all_commands()) text += fmt::format("  {:<11} {}\n", command.name, command.summary);
+    for (const Command& command : all_commands()) text += fmt::format("  {:<13} {}\n", command.name, command.summary);
     return text +
            "\n`rankcheck COMMAND --help` lists a command's flags.\nExit status: 0 all passed, 1 a result is wrong, 2 "
            "bad input or nothing checked, 3 could not run.\n";
@@ -38,6 +38,15 @@ ExitCode print_once(const std::string& text) {
     return ExitCode::Pass;
 }
 
+ExitCode run_alone(const Command& command, const Names& words) {
+    try {
+        return command.run(Options(command.flags, words), nullptr);
+    } catch (const std::exception& error) {
+        if (command.every_error) throw Error(*command.every_error, error.what());
+        throw;
+    }
+}
+
 ExitCode dispatch(const Names& words, std::optional<Control>& control) {
     if (words.size() < 2) bad_input("no command given\n{}", overview());
     if (contains({"--help", "-h", "help"}, words[1])) return print_once(overview());
@@ -51,7 +60,7 @@ ExitCode dispatch(const Names& words, std::optional<Control>& control) {
         (command.mpi == Command::Mpi::UnderLauncher && rank_from_launcher() >= 0)) {
         control.emplace();
     }
-    if (!control) return command.run(Options(command.flags, words), nullptr);
+    if (!control) return run_alone(command, words);
     std::optional<Options> options;
     control->together([&] { options.emplace(command.flags, words); });
     return command.run(*options, &*control);

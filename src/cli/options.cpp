@@ -12,6 +12,17 @@ namespace rankcheck::cli {
 
 namespace po = boost::program_options;
 
+namespace {
+
+// NaN if the text is anything else.
+double finite_number(const std::string& text) {
+    char* end = nullptr;
+    const double value = std::strtod(text.c_str(), &end);
+    return *end == '\0' && std::isfinite(value) ? value : NAN;
+}
+
+}  // namespace
+
 Flags operator+(Flags first, const Flags& second) {
     first.insert(first.end(), second.begin(), second.end());
     return first;
@@ -59,8 +70,9 @@ Options::Options(const Flags& flags, const Names& command) : command_(command) {
 
 void Options::expect_positional(const Names& names) const {
     if (positional_.size() == names.size()) return;
-    bad_input("{} takes {}, but got {} argument{}; see `rankcheck {} --help`", command_[1], join(names, " and "),
-              positional_.size(), positional_.size() == 1 ? "" : "s", command_[1]);
+    bad_input("{} takes {}, but got {} argument{}; see `rankcheck {} --help`", command_[1],
+              join(names, names.size() > 2 ? " " : " and "), positional_.size(), positional_.size() == 1 ? "" : "s",
+              command_[1]);
 }
 
 size_t Options::choice(const std::string& flag, const Names& choices) const {
@@ -78,25 +90,28 @@ std::vector<size_t> Options::choices(const std::string& flag, const Names& known
     return indices;
 }
 
-int64_t Options::integer(const std::string& flag, int64_t fallback, int64_t least, int64_t most) const {
-    if (!has(flag)) return fallback;
-    const std::string digits = text(flag);
+int64_t whole_number(const std::string& what, const std::string& digits, int64_t least, int64_t most) {
     int64_t value = 0;
     const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
     if (error != std::errc() || end != digits.data() + digits.size() || value < least || value > most) {
-        bad_input("--{} must be a whole number from {} to {}, not '{}'", flag, least, most, printable(digits));
+        bad_input("{} must be a whole number from {} to {}, not '{}'", what, least, most, printable(digits));
     }
     return value;
 }
 
+int64_t Options::integer(const std::string& flag, int64_t fallback, int64_t least, int64_t most) const {
+    return has(flag) ? whole_number("--" + flag, text(flag), least, most) : fallback;
+}
+
 double Options::positive(const std::string& flag, double fallback) const {
-    if (!has(flag)) return fallback;
-    const std::string digits = text(flag);
-    char* end = nullptr;
-    const double value = std::strtod(digits.c_str(), &end);
-    if (*end != '\0' || !(value > 0 && value < HUGE_VAL)) {
-        bad_input("--{} must be a number above 0, not '{}'", flag, printable(digits));
-    }
+    const double value = has(flag) ? finite_number(text(flag)) : fallback;
+    if (has(flag) && !(value > 0)) bad_input("--{} must be a number above 0, not '{}'", flag, printable(text(flag)));
+    return value;
+}
+
+double Options::not_negative(const std::string& flag, double fallback) const {
+    const double value = has(flag) ? finite_number(text(flag)) : fallback;
+    if (!(value >= 0)) bad_input("--{} must be a number from 0 up, not '{}'", flag, printable(text(flag)));
     return value;
 }
 

@@ -24,6 +24,9 @@ Flags operator+(Flags first, const Flags& second);
 // The lines that --help prints for them.
 std::string describe(const Flags& flags);
 
+// `what` names it in a complaint.
+int64_t whole_number(const std::string& what, const std::string& digits, int64_t least, int64_t most);
+
 class Options {
   public:
     // `command` is the whole command line, with the subcommand as its second word.
@@ -44,6 +47,7 @@ class Options {
     std::vector<size_t> choices(const std::string& flag, const Names& known) const;  // of a flag that repeats
     int64_t integer(const std::string& flag, int64_t fallback, int64_t least, int64_t most) const;
     double positive(const std::string& flag, double fallback) const;
+    double not_negative(const std::string& flag, double fallback) const;
 
   private:
     Names command_;

@@ -64,7 +64,7 @@ std::string who(const std::vector<int>& ranks, const Names& hosts) {
     for (const int rank : ranks) by_host[hosts[rank]].push_back(rank);
     Names parts;
     for (const auto& [host, local] : by_host) {
-        parts.push_back(fmt::format("rank{} {} on {}", local.size() > 1 ? "s" : "", rank_list(local), host));
+        parts.push_back(fmt::format("{} on {}", ranks_text(local), host));
     }
     return join(parts, "; ");
 }

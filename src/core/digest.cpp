@@ -12,4 +12,17 @@ uint64_t digest(std::string_view text) {
     return digest(std::as_bytes(std::span(text)));
 }
 
+RunningDigest::RunningDigest() : state_(XXH3_createState(), XXH3_freeState) {
+    if (!state_) throw std::bad_alloc();
+    XXH3_64bits_reset(state_.get());
+}
+
+void RunningDigest::add(std::span<const std::byte> bytes) {
+    XXH3_64bits_update(state_.get(), bytes.data(), bytes.size());
+}
+
+uint64_t RunningDigest::value() const {
+    return XXH3_64bits_digest(state_.get());
+}
+
 }  // namespace rankcheck

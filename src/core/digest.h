@@ -2,12 +2,26 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string_view>
+
+struct XXH3_state_s;
 
 namespace rankcheck {
 
 uint64_t digest(std::span<const std::byte> bytes, uint64_t seed = 0);
 uint64_t digest(std::string_view text);
+
+// digest() of all the bytes that were added.
+class RunningDigest {
+  public:
+    RunningDigest();
+    void add(std::span<const std::byte> bytes);
+    uint64_t value() const;
+
+  private:
+    std::shared_ptr<XXH3_state_s> state_;
+};
 
 }  // namespace rankcheck

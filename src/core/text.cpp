@@ -106,6 +106,10 @@ std::string plural(size_t count, std::string_view noun) {
     return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
+std::string ranks_text(const std::vector<int>& ranks) {
+    return (ranks.size() == 1 ? "rank " : "ranks ") + rank_list(ranks);
+}
+
 std::string rank_list(const std::vector<int>& ranks) {
     Names runs;
     for (size_t first = 0; first < ranks.size();) {

@@ -29,6 +29,9 @@ std::string byte_size(double bytes);
 // "1 rank", "2 ranks".
 std::string plural(size_t count, std::string_view noun);
 
+// "rank 2", or "ranks 0-2, 5".
+std::string ranks_text(const std::vector<int>& ranks);
+
 // "0-2, 5" for sorted ranks.
 std::string rank_list(const std::vector<int>& ranks);
 

@@ -14,7 +14,7 @@ struct Offender {
     Shape coordinates;
     double actual = 0;
     double golden = 0;
-    double allowed = 0;  // the largest |actual - golden| that would pass
+    double allowed = 0;  // the largest |actual - golden| that would pass; NaN under a rule that has none
 };
 
 // The elements that use the most of their limits, the worst first.

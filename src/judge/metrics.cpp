@@ -1,44 +1,60 @@
 #include "judge/metrics.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 namespace rankcheck {
 
-Metrics measure(const Expectation& expectation, std::span<const double> actual) {
-    Metrics metrics;
-    if (actual.empty()) return metrics;
-    double dot = 0;
-    double magnitudes = 0;
-    double actual_squares = 0;
-    double reference_squares = 0;
-    double loss_squares = 0;
-    double exact_squares = 0;
+void MetricSums::add(std::span<const double> actual, std::span<const double> reference, std::span<const double> exact) {
+    MetricSums sums = *this;  // a local cannot alias the values, and so stays in registers
     for (size_t i = 0; i < actual.size(); ++i) {
         const double a = actual[i];
-        const double reference = round_to(expectation.dtype, expectation.reference()[i]);
-        if (std::isinf(a) && a == reference) continue;
-        const double error = std::abs(a - reference);
-        metrics.mae += error;
-        metrics.mse += error * error;
-        metrics.max_ae = std::max(metrics.max_ae, error);
-        magnitudes += std::abs(reference);
-        dot += a * reference;
-        actual_squares += a * a;
-        reference_squares += reference * reference;
-        loss_squares += (a - expectation.exact[i]) * (a - expectation.exact[i]);
-        exact_squares += expectation.exact[i] * expectation.exact[i];
+        if (std::isinf(a) && a == reference[i]) {
+            ++sums.matching_infinities_;
+            continue;
+        }
+        const double error = std::abs(a - reference[i]);
+        sums.errors_ += error;
+        sums.error_squares_ += error * error;
+        sums.largest_error_ = std::max(sums.largest_error_, error);
+        sums.magnitudes_ += std::abs(reference[i]);
+        sums.dot_ += a * reference[i];
+        sums.actual_squares_ += a * a;
+        sums.reference_squares_ += reference[i] * reference[i];
+        sums.loss_squares_ += (a - exact[i]) * (a - exact[i]);
+        sums.exact_squares_ += exact[i] * exact[i];
     }
-    if (std::isnan(metrics.mae)) metrics.max_ae = metrics.mae;
-    metrics.rel_mae = metrics.mae == 0 ? 0 : metrics.mae / magnitudes;
-    metrics.mae /= static_cast<double>(actual.size());
-    metrics.mse /= static_cast<double>(actual.size());
-    metrics.rmse = std::sqrt(metrics.mse);
-    metrics.least_norm = std::sqrt(std::min(actual_squares, reference_squares));
-    const double norms = std::sqrt(actual_squares) * std::sqrt(reference_squares);
-    metrics.cos_sim = metrics.max_ae == 0 ? 1 : norms == 0 ? 0 : std::clamp(dot / norms, -1.0, 1.0);
-    metrics.rel_l2 = loss_squares == 0 ? 0 : std::sqrt(loss_squares / exact_squares);
-    return metrics;
+    sums.count_ += std::ssize(actual);
+    *this = sums;
+}
+
+Metrics MetricSums::metrics() const {
+    if (count_ == 0) return {};
+    const auto count = static_cast<double>(count_);
+    const double largest = std::isnan(errors_) ? errors_ : largest_error_;
+    const double norms = std::sqrt(actual_squares_) * std::sqrt(reference_squares_);
+    return {.mae = errors_ / count,
+            .max_ae = largest,
+            .mse = error_squares_ / count,
+            .rmse = std::sqrt(error_squares_ / count),
+            .cos_sim = largest == 0 ? 1
+                       : norms == 0 ? 0
+                                    : std::clamp(dot_ / norms, -1.0, 1.0),
+            .rel_mae = errors_ == 0 ? 0 : errors_ / magnitudes_,
+            .least_norm = std::sqrt(std::min(actual_squares_, reference_squares_)),
+            .rel_l2 = loss_squares_ == 0 ? 0 : std::sqrt(loss_squares_ / exact_squares_)};
+}
+
+Metrics measure(const Expectation& expectation, std::span<const double> actual) {
+    MetricSums sums;
+    std::array<double, 1024> rounded{};
+    for (size_t first = 0; first < actual.size(); first += rounded.size()) {
+        const size_t count = std::min(rounded.size(), actual.size() - first);
+        for (size_t i = 0; i < count; ++i) rounded[i] = round_to(expectation.dtype, expectation.reference()[first + i]);
+        sums.add(actual.subspan(first, count), rounded, std::span(expectation.exact).subspan(first));
+    }
+    return sums.metrics();
 }
 
 double relative_l2(std::span<const double> values, std::span<const double> exact) {

@@ -21,6 +21,30 @@ struct Metrics {
     double rel_l2 = 0;  // against the exact answer, so it includes the quantization loss
 };
 
+// The sums behind them, taken a block at a time.
+class MetricSums {
+  public:
+    // `reference` is rounded to the output type already.
+    void add(std::span<const double> actual, std::span<const double> reference, std::span<const double> exact);
+
+    Metrics metrics() const;
+    bool reference_is_zero() const { return magnitudes_ == 0; }
+    int64_t matching_infinities() const { return matching_infinities_; }
+
+  private:
+    int64_t count_ = 0;
+    int64_t matching_infinities_ = 0;
+    double errors_ = 0;
+    double largest_error_ = 0;
+    double error_squares_ = 0;
+    double magnitudes_ = 0;
+    double dot_ = 0;
+    double actual_squares_ = 0;
+    double reference_squares_ = 0;
+    double loss_squares_ = 0;
+    double exact_squares_ = 0;
+};
+
 Metrics measure(const Expectation& expectation, std::span<const double> actual);
 
 // |values - exact| / |exact| in the Euclidean norm.

@@ -7,12 +7,24 @@
 
 namespace rankcheck {
 
-double TableLimit::share(const Metrics& metrics) const {
-    // CANN's checker takes the cosine of vanishing tensors as 1 if they agree to 1e-3, else as 0.
-    const double cosine = !(metrics.least_norm < 1e-10) ? metrics.cos_sim : metrics.max_ae <= 1e-3 ? 1 : 0;
+double cann_cosine(const Metrics& metrics) {
+    if (!(metrics.least_norm < 1e-10)) return metrics.cos_sim;
+    return metrics.max_ae <= 1e-3 + 1e-5 * metrics.max_ae && std::isfinite(metrics.max_ae) ? 1 : 0;
+}
+
+double TableLimit::share(const Metrics& metrics, double cosine) const {
     const double error = relative ? metrics.rel_mae : metrics.mae;
     return std::isfinite(error) && std::isfinite(cosine) ? std::max(error / mae, (1 - cosine) / (1 - cos_sim))
                                                          : HUGE_VAL;
+}
+
+std::string TableLimit::text() const {
+    return fmt::format("{} < {} and cos_sim > {}", relative ? "rel_mae" : "mae", mae, cos_sim);
+}
+
+std::string TableLimit::objection(const Metrics& metrics) const {
+    return fmt::format("the table wants {}, but they are {:.6g} and {:.9g}", text(),
+                       relative ? metrics.rel_mae : metrics.mae, metrics.cos_sim);
 }
 
 ThresholdTable::ThresholdTable()
@@ -51,6 +63,10 @@ void ThresholdTable::add(const Value& file, const Names& ops) {
         }
         entries_.push_back(entry);
     }
+}
+
+bool ThresholdTable::has_row(DType dtype) const {
+    return std::any_of(entries_.begin(), entries_.end(), [dtype](const Entry& entry) { return entry.dtype == dtype; });
 }
 
 TableLimit ThresholdTable::limit(const std::string& op, DType dtype, const std::string& format) const {

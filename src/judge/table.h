@@ -9,14 +9,21 @@
 
 namespace rankcheck {
 
+// CANN's checker takes the cosine of vanishing tensors as 1 if they agree to 1e-3, else as 0.
+double cann_cosine(const Metrics& metrics);
+
 struct TableLimit {
     double mae = 0;
     double cos_sim = 1;
     bool relative = false;  // `mae` limits rel_mae, which does not depend on the size of the data
 
     // The larger share of its limit that the MAE or 1 - cosine uses. A result passes below 1.
-    double share(const Metrics& metrics) const;
+    double share(const Metrics& metrics, double cosine) const;
+    double share(const Metrics& metrics) const { return share(metrics, cann_cosine(metrics)); }
     bool passes(const Metrics& metrics) const { return share(metrics) < 1; }
+
+    std::string text() const;  // "mae < 0.001 and cos_sim > 0.9999"
+    std::string objection(const Metrics& metrics) const;
 };
 
 // CANN's limits, and those of a --thresholds file on top of them.
@@ -29,6 +36,8 @@ class ThresholdTable {
 
     // The entry that names the most of the three wins, and among equals the later.
     TableLimit limit(const std::string& op, DType dtype, const std::string& format) const;
+
+    bool has_row(DType dtype) const;
 
     struct Entry {
         std::string op;  // empty for any, as is `format`

@@ -51,10 +51,7 @@ Verdict judge(const Expectation& expectation, std::span<const double> actual, co
     }
     if (criteria.gate != Gate::Bound && !verdict.table_pass) {
         passes = false;
-        verdict.reasons.push_back(fmt::format(
-            "the table wants {} < {} and cos_sim > {}, but they are {:.6g} and {:.9g}",
-            criteria.table.relative ? "rel_mae" : "mae", criteria.table.mae, criteria.table.cos_sim,
-            criteria.table.relative ? verdict.metrics.rel_mae : verdict.metrics.mae, verdict.metrics.cos_sim));
+        verdict.reasons.push_back(criteria.table.objection(verdict.metrics));
     }
     const bool unbounded = criteria.gate != Gate::Table && verdict.shares.unbounded;
     const bool unchecked = unbounded || verdict.shares.coverage == 0;

@@ -58,8 +58,8 @@ Plan::Plan(Case source, const TensorReader& reader, std::optional<int> job_ranks
     const bool from_files = check_input_names(*type_, *files_);
     const int captured = keys.has("ranks") ? 1 : files_->count_ranks();
     dtype_ = keys.dtype("dtype", {DType::Bf16, DType::Fp16, DType::Fp32});
-    ranks_ = static_cast<int>(
-        keys.integer("ranks", job_ranks.value_or(fallback_ranks.value_or(captured)), 1, kMostRanks));
+    ranks_ =
+        static_cast<int>(keys.integer("ranks", job_ranks.value_or(fallback_ranks.value_or(captured)), 1, kMostRanks));
     job_ranks_ = job_ranks.value_or(ranks_);
     if (job_ranks_ % ranks_ != 0) {
         keys.fail("ranks", "ranks = {}, but the job has {}; start it with mpirun -n {} or a multiple", ranks_,

@@ -20,10 +20,9 @@ std::string true_or_false(bool value) {
 }
 
 // Scripts read these columns by name and the first eleven by position, so new ones go at the end.
-Cells cells_of(const RunInfo& info, const CaseResult& result, const RankResult& row, const Place& place) {
+Cells cells_of(const RunInfo& info, const CaseResult& result, const RankResult& row, const Place& place, bool suspect) {
     const Verdict& verdict = row.verdict;
-    const std::vector<int> suspects = result.suspect_ranks();
-    const bool ran = verdict.status != Status::Skipped;
+    const bool ran = row.has_figures();
     const auto measured = [ran](std::optional<double> value) { return ran ? full_digits(value) : ""; };
     return {
         {"case_name", defuse(result.name)},
@@ -40,7 +39,7 @@ Cells cells_of(const RunInfo& info, const CaseResult& result, const RankResult& 
         {"status", status_names()[static_cast<size_t>(verdict.status)]},
         {"rel_l2", measured(verdict.metrics.rel_l2)},
         {"table_pass", true_or_false(verdict.table_pass)},
-        {"bound_ratio", measured(verdict.shares.bound)},
+        {"bound_ratio", row.bounded ? measured(verdict.shares.bound) : ""},
         {"peak_ratio", measured(verdict.shares.peak)},
         {"spread_ratio", measured(verdict.shares.spread)},
         {"bias_ratio", measured(verdict.shares.bias)},
@@ -50,17 +49,19 @@ Cells cells_of(const RunInfo& info, const CaseResult& result, const RankResult& 
         {"backend", info.backend},
         {"transport", info.transport},
         {"device", defuse(place.device)},
-        {"seed", std::to_string(info.seed)},
+        {"seed", info.seed ? std::to_string(*info.seed) : ""},
         {"time_us", row.time_us ? fmt::format("{:.3f}", *row.time_us) : ""},
         {"kernel", row.kernel},
         {"bytes_sent", row.bytes_sent ? std::to_string(*row.bytes_sent) : ""},
         {"format", defuse(result.format)},
         {"gate", info.gate},
-        {"suspect", true_or_false(std::binary_search(suspects.begin(), suspects.end(), row.rank))},
+        {"suspect", true_or_false(suspect)},
         {"diagnosis", defuse(row.diagnosis.text)},
         {"inject", defuse(info.inject)},
-        {"digest", ran ? fmt::format("xxh3:{:016x}", row.digest) : ""},
+        {"digest", row.digest ? fmt::format("xxh3:{:016x}", *row.digest) : ""},
         {"note", info.note},
+        {"least_atol", row.least ? full_digits(row.least->atol) : ""},
+        {"least_rtol", row.least ? full_digits(row.least->rtol) : ""},
     };
 }
 
@@ -68,15 +69,19 @@ Cells cells_of(const RunInfo& info, const CaseResult& result, const RankResult& 
 
 std::string csv_header() {
     Names names;
-    for (const auto& cell : cells_of({}, {}, {}, {})) names.emplace_back(cell.first);
+    for (const auto& cell : cells_of({}, {}, {}, {}, false)) names.emplace_back(cell.first);
     return csv_line(names);
 }
 
 std::string csv_rows(const RunInfo& info, const CaseResult& result) {
+    const std::vector<int> suspects = result.suspect_ranks();
     std::string text;
     for (const RankResult& row : result.rows) {
+        const bool suspect = std::binary_search(suspects.begin(), suspects.end(), row.rank);
         Names fields;
-        for (auto& cell : cells_of(info, result, row, info.places[row.rank])) fields.push_back(std::move(cell.second));
+        for (auto& cell : cells_of(info, result, row, info.places[row.rank], suspect)) {
+            fields.push_back(std::move(cell.second));
+        }
         text += csv_line(fields);
     }
     return text;

@@ -100,7 +100,8 @@ std::string summary_json(const RunResult& run) {
     json["transport"] = info.transport;
     json["note"] = info.note;
     json["gate"] = info.gate;
-    json["seed"] = info.seed;
+    json["seed"] = info.seed ? Json(*info.seed) : Json();
+    json["tolerance"] = info.tolerance ? Json{{"atol", info.tolerance->atol}, {"rtol", info.tolerance->rtol}} : Json();
     json["versions"] = info.versions;
     Json& devices = json["devices"] = Json::array();
     for (int rank = 0; rank < std::ssize(info.places); ++rank) devices.push_back(json_of(rank, info.places[rank]));

@@ -10,6 +10,7 @@
 #include "core/error.h"
 #include "core/value.h"
 #include "judge/diagnosis.h"
+#include "judge/tolerance.h"
 #include "judge/verdict.h"
 
 namespace rankcheck {
@@ -34,8 +35,15 @@ struct RankResult {
     std::string kernel;
     std::optional<double> time_us;
     std::optional<int64_t> bytes_sent;
-    uint64_t digest = 0;  // of the output
+    std::optional<uint64_t> digest;  // of the output
     std::string timestamp;
+
+    bool measured = true;              // false if there was no output to read
+    bool bounded = true;               // false against a plain file, which leaves `verdict.shares` without meaning
+    std::optional<double> rule_share;  // of the table's limit or the tolerance, where one of them decides alone
+    std::optional<Tolerance> least;    // each would pass with the other as it was given
+
+    bool has_figures() const { return measured && verdict.status != Status::Skipped; }
 };
 
 // A rank whose own step went wrong, or with `peer`, the link on which data from `peer` reached it.
@@ -76,7 +84,8 @@ struct RunInfo {
     std::string note;  // what the user should know about the choice of backend
     std::string gate;
     std::string inject;
-    uint64_t seed = 0;
+    std::optional<uint64_t> seed;
+    std::optional<Tolerance> tolerance;
     std::string started;
     std::vector<Place> places;  // by rank
     std::map<std::string, std::string> versions;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "report/printers.h"
@@ -8,14 +9,6 @@ namespace {
 
 // An all-reduce fails alike on every rank, so a few stand for all. summary.json has the rest.
 constexpr size_t kMostRanksExplained = 2;
-
-std::string counted(size_t count, std::string_view noun) {
-    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
-std::string ranks_text(const std::vector<int>& ranks) {
-    return (ranks.size() == 1 ? "rank " : "ranks ") + rank_list(ranks);
-}
 
 std::string rank_text(const RunInfo& info, int rank) {
     const Place& place = info.places[rank];
@@ -29,10 +22,29 @@ std::string explain_rank(const RunInfo& info, const RankResult& row) {
     }
     if (!row.diagnosis.text.empty()) text += fmt::format("    looks like: {}\n", printable(row.diagnosis.text));
     for (const Offender& each : row.worst) {
-        text += fmt::format("    at {}: actual {:.9g}, golden {:.9g}, allowed error {:.3g}\n",
-                            to_string(each.coordinates), each.actual, each.golden, each.allowed);
+        text += fmt::format("    at {}: actual {:.9g}, golden {:.9g}{}\n", to_string(each.coordinates), each.actual,
+                            each.golden,
+                            std::isnan(each.allowed) ? "" : fmt::format(", allowed error {:.3g}", each.allowed));
     }
     return row.hint.empty() ? text : text + fmt::format("    hint: {}\n", row.hint);
+}
+
+// Over all ranks, for the table and for an element's tolerance.
+std::string least_tolerance(const RunInfo& info, const CaseResult& result) {
+    if (result.rows.empty() || !result.rows.front().least) return "";
+    Tolerance least;
+    Metrics worst;
+    for (const RankResult& row : result.rows) {
+        least = {std::max(least.atol, row.least->atol), std::max(least.rtol, row.least->rtol)};
+        worst.mae = std::max(worst.mae, row.verdict.metrics.mae);
+        worst.cos_sim = std::min(worst.cos_sim, row.verdict.metrics.cos_sim);
+    }
+    if (std::isinf(least.atol)) return "\nsmallest tolerance that would pass: none, since values are not finite\n";
+    const Tolerance given = info.tolerance.value_or(Tolerance{});
+    std::string text = "\nsmallest tolerance that would pass: " + Tolerance{least.atol, given.rtol}.text();
+    if (std::isfinite(least.rtol) && least.rtol + given.rtol > 0)
+        text += ", or " + Tolerance{given.atol, least.rtol}.text();
+    return text + fmt::format("; in a table, mae above {:.6g} and cos_sim below {:.9g}\n", worst.mae, worst.cos_sim);
 }
 
 std::string explain_case(const RunInfo& info, const CaseResult& result) {
@@ -54,7 +66,7 @@ std::string explain_case(const RunInfo& info, const CaseResult& result) {
     }
     if (ranks.size() > kMostRanksExplained) {
         text += fmt::format("  summary.json has the same for {}\n",
-                            counted(ranks.size() - kMostRanksExplained, "more rank"));
+                            plural(ranks.size() - kMostRanksExplained, "more rank"));
     }
     return text + fmt::format("  replay: {}\n", result.replay);
 }
@@ -69,12 +81,13 @@ std::string terminal_header(const RunInfo& info, size_t name_width) {
         if (place.device_index >= 0 && !contains(devices, place.device)) devices.push_back(place.device);
     }
     std::string text =
-        fmt::format("rankcheck {}: {}", info.versions.at("rankcheck"), counted(info.places.size(), "rank"));
+        fmt::format("rankcheck {}: {}", info.versions.at("rankcheck"), plural(info.places.size(), "rank"));
     if (!info.backend.empty()) {
-        text += fmt::format(" on {}, backend {}{}, transport {}", counted(hosts.size(), "host"), info.backend,
+        text += fmt::format(" on {}, backend {}{}, transport {}", plural(hosts.size(), "host"), info.backend,
                             devices.empty() ? "" : " (" + join(devices, ", ") + ")", info.transport);
     }
-    text += fmt::format(", seed {}, gate {}\n", info.seed, info.gate);
+    if (info.seed) text += fmt::format(", seed {}", *info.seed);
+    text += fmt::format(", gate {}\n", info.gate);
     if (info.plugin) text += fmt::format("plugin: {} ({})\n", info.plugin->name, printable(info.plugin->path));
     if (!info.note.empty()) text += fmt::format("note: {}\n", info.note);
     if (!info.inject.empty()) text += fmt::format("INJECTED FAULT: {}\n", printable(info.inject));
@@ -86,12 +99,13 @@ std::string terminal_rows(const CaseResult& result, size_t name_width) {
     std::string text;
     for (const RankResult& row : result.rows) {
         const Verdict& verdict = row.verdict;
-        if (verdict.status == Status::Skipped) {
-            text += fmt::format("{0:<{1}} {2:>4} {3:>5} {4:>9} {4:>9} {4:>11} {4:>7} {4:>5}  skipped\n",
-                                printable(result.name), name_width, row.rank, result.dtype, "-");
+        if (!row.has_figures()) {
+            text +=
+                fmt::format("{0:<{1}} {2:>4} {3:>5} {4:>9} {4:>9} {4:>11} {4:>7} {4:>5}  {5}\n", printable(result.name),
+                            name_width, row.rank, result.dtype, "-", row.measured ? "skipped" : "FAIL");
             continue;
         }
-        const double share = verdict.shares.largest();
+        const double share = row.rule_share.value_or(verdict.shares.largest());
         text += fmt::format("{:<{}} {:>4} {:>5} {:>9.2e} {:>9.2e} {:>11.8f} {:>7} {:>5}  {}\n", printable(result.name),
                             name_width, row.rank, result.dtype, verdict.metrics.mae, verdict.metrics.mse,
                             verdict.metrics.cos_sim, share < 100 ? fmt::format("{:.2f}", share) : ">100",
@@ -109,6 +123,7 @@ std::string terminal_ending(const RunResult& run, const std::string& folder) {
     size_t passed = 0;
     size_t skipped = 0;
     for (const CaseResult& result : run.cases) {
+        text += least_tolerance(run.info, result);
         if (result.status() == Status::Pass) {
             ++passed;
         } else if (result.status() == Status::Skipped) {
@@ -124,7 +139,7 @@ std::string terminal_ending(const RunResult& run, const std::string& folder) {
                               run.exit_code == ExitCode::Pass    ? "PASS"
                               : run.exit_code == ExitCode::Wrong ? "FAIL"
                                                                  : "ERROR",
-                              passed, counted(run.planned_cases, "case"), counted(run.info.places.size(), "rank"),
+                              passed, plural(run.planned_cases, "case"), plural(run.info.places.size(), "rank"),
                               run.info.inject.empty() ? "" : " with a fault injected",
                               skipped == 0 ? "" : fmt::format(", {} skipped", skipped),
                               suspects.empty() ? "" : " Suspect: " + ranks_text(suspects) + ".", printable(folder));

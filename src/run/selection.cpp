@@ -92,20 +92,6 @@ void drop_rivals(Value& keys, const std::string& key) {
     });
 }
 
-// A table of the values, each with its flag as its origin.
-Value read_settings(const Names& settings) {
-    Value table;
-    for (const std::string& setting : settings) {
-        const std::string origin = "--set " + setting;
-        const size_t equals = setting.find('=');
-        if (equals == std::string::npos || equals == 0) {
-            bad_input("{}: write it as KEY=VALUE, such as dtype=fp16", printable(origin));
-        }
-        table.set(replace_all(setting.substr(0, equals), " ", ""), parse_setting(setting.substr(equals + 1), origin));
-    }
-    return table;
-}
-
 void apply_setting(std::vector<Case>& cases, const Value& value) {
     const std::string& key = value.key;
     Names known;
@@ -138,6 +124,19 @@ void refuse_equal_names(const std::vector<Case>& cases) {
 }
 
 }  // namespace
+
+Value read_settings(const Names& settings) {
+    Value table;
+    for (const std::string& setting : settings) {
+        const std::string origin = "--set " + setting;
+        const size_t equals = setting.find('=');
+        if (equals == std::string::npos || equals == 0) {
+            bad_input("{}: write it as KEY=VALUE, such as dtype=fp16", printable(origin));
+        }
+        table.set(replace_all(setting.substr(0, equals), " ", ""), parse_setting(setting.substr(equals + 1), origin));
+    }
+    return table;
+}
 
 std::vector<Case> select_cases(const Selection& selection) {
     const Value settings = read_settings(selection.settings);

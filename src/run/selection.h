@@ -24,6 +24,9 @@ struct Selection {
     Names only;      // globs, of which a name must match one
 };
 
+// KEY=VALUE texts as a table, each value with its flag as its origin.
+Value read_settings(const Names& settings);
+
 // Never empty. Each case's `source` selects it alone.
 std::vector<Case> select_cases(const Selection& selection);
 

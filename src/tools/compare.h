@@ -1,24 +1,31 @@
-// The `compare` command: judges outputs made elsewhere against a case folder, by the gate that `run` uses.
+// The `compare` command: judges outputs made elsewhere.
 #pragma once
 
 #include <optional>
 
 #include "core/error.h"
+#include "judge/tolerance.h"
 #include "judge/verdict.h"
 
 namespace rankcheck {
 
 struct CompareOptions {
     Names command;
-    std::string golden;
-    std::string actual;          // a file name with {rank}, or the case folder of a run
+    std::string golden;          // a case folder, or a tensor's name
+    std::string actual;          // a tensor's name, or the case folder of a run
     std::optional<DType> dtype;  // of files that do not state one
+    std::optional<Shape> shape;
     std::optional<int> ranks;
-    Gate gate = Gate::Bound;
+    std::optional<Gate> gate;
+    std::optional<Tolerance> tolerance;  // in place of a gate
     std::string thresholds;
     std::string out;
 };
 
-ExitCode compare(const CompareOptions& options);
+// Against a case folder, by the gate that `run` uses.
+ExitCode compare_with_case(const CompareOptions& options);
+
+// Against a plain file, which has no bound. Neither file is held in memory.
+ExitCode compare_with_file(const CompareOptions& options);
 
 }  // namespace rankcheck

@@ -131,7 +131,7 @@ Changes compare_case(const StoredCase& before, const StoredCase& after) {
         changes.worse = changes.worse || now.status != Status::Pass;
     }
     for (const auto& [change, ranks] : ranks_by_change) {
-        changes.lines.push_back(fmt::format("{} on rank{} {}", change, ranks.size() == 1 ? "" : "s", rank_list(ranks)));
+        changes.lines.push_back(fmt::format("{} on {}", change, ranks_text(ranks)));
     }
     if (!has_figures(before) || !has_figures(after)) return changes;
 

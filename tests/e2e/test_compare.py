@@ -52,7 +52,7 @@ class TestAgainstACaseFolder:
     def test_files_that_do_not_fit_are_refused(self, rc, summed):
         folder, terms = summed
         right = sum(terms).astype("f2")
-        rc("compare", folder, save_outputs(rc, [right] * 2)).refused("out_2.npy: No such file")
+        rc("compare", folder, save_outputs(rc, [right] * 2)).refused("out_2.npy is missing")
         rc("compare", folder, "out_0.npy").refused("needs {rank}")
         rc("compare", folder, save_outputs(rc, [right, right, right.T])).refused("[1024, 16]", "transposed")
         rc("compare", folder, save_outputs(rc, [right.view("u2")] * 3)).refused("stored as uint16")

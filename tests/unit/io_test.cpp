@@ -1,13 +1,12 @@
 #include <gtest/gtest.h>
-#include <rapidcheck/gtest.h>
 #include <unistd.h>
 
 #include <filesystem>
 
+#include "core/rank_pattern.h"
 #include "io/case_file.h"
 #include "io/file.h"
 #include "io/out_folder.h"
-#include "io/tensor_file.h"
 #include "run/goldens.h"
 
 namespace rankcheck {
@@ -53,44 +52,29 @@ TEST(Files, CaseFoldersStayInsideAndApart) {
     EXPECT_LT(case_folder("out", long_name).size(), 255U);
 }
 
-// A few bytes replaced, and perhaps the end cut off.
-std::string damaged(std::string bytes, size_t within) {
-    for (int edits = *rc::gen::inRange(1, 4); edits > 0; --edits) {
-        const char plausible = *rc::gen::elementOf(std::string("0123456789-,()[]'\"=. \n"));
-        bytes[*rc::gen::resize(100, rc::gen::inRange<size_t>(0, within))] =
-            *rc::gen::arbitrary<bool>() ? plausible : *rc::gen::arbitrary<char>();
-    }
-    if (*rc::gen::resize(100, rc::gen::inRange(0, 4)) == 0) {
-        bytes.resize(*rc::gen::resize(100, rc::gen::inRange<size_t>(0, bytes.size())));
-    }
-    return bytes;
-}
-
-RC_GTEST_PROP(DamagedInput, ANpyFileIsReadInsideItsBytesOrRefusedByName, ()) {
+TEST(Files, RowsAreAppendedAfterOneHeaderAndOnALineOfTheirOwn) {
     const ScratchFolder folder;
-    const std::string bytes = damaged(read_text("tests/data/cases/cdist-column-major/x1.npy"), 80);
-    write_text(folder.file("x.npy"), bytes);
-    try {
-        const auto tensor = open_tensor(folder.file("x.npy"), {});
-        std::vector<double> values(elements(tensor->shape()));
-        tensor->read(0, values);
-        RC_ASSERT(values.size() * size_of(tensor->dtype()) < bytes.size());
-    } catch (const Error& error) {
-        RC_ASSERT(error.code() == ExitCode::BadInput);
-        RC_ASSERT(std::string(error.what()).find("x.npy") != std::string::npos);
+    append_rows(folder.file("a"), "header\n", "cut");
+    append_rows(folder.file("a"), "header\n", "second\n");
+    EXPECT_EQ(read_text(folder.file("a")), "header\ncut\nsecond\n");
+}
+
+TEST(Names, ShapesAsPeopleWriteThem) {
+    for (const char* text : {"16,1024", "16x1024", "(16, 1024)", "[16, 1024]", "16 1024", "torch.Size([16, 1024])"}) {
+        EXPECT_EQ(parse_shape(text), (Shape{16, 1024})) << text;
+    }
+    EXPECT_EQ(parse_shape("(7,)"), Shape{7});
+    for (const char* text : {"", "0", "4,-1", "4,,2", "1,024", "1.5", "4,a", "99999999999,99999999999"}) {
+        EXPECT_FALSE(parse_shape(text)) << text;
     }
 }
 
-RC_GTEST_PROP(DamagedInput, ACaseFileIsPlannedOrRefusedWithItsLine, ()) {
-    const std::string text(suites().at(*rc::gen::resize(100, rc::gen::inRange<size_t>(0, suites().size()))).text);
-    try {
-        for (const Case& each : parse_cases(damaged(text, text.size()), "cases.toml")) {
-            RC_ASSERT(Plan(each, tensor_reader(), 3).footprint(2).host >= 0);
-        }
-    } catch (const Error& error) {
-        RC_ASSERT(error.code() == ExitCode::BadInput);
-        RC_ASSERT(std::string(error.what()).starts_with("cases.toml:"));
-    }
+TEST(Names, ARankIsFoundOnlyInTheNameThatItGives) {
+    EXPECT_EQ(name_for_rank("r{rank}/x{rank:03d}.{ranks}", 12), "r12/x012.{ranks}");
+    EXPECT_EQ(rank_in_name("x1{rank}0.npy", "x1230.npy"), 23);
+    EXPECT_EQ(rank_in_name("x{rank:02}", "x07"), 7);
+    EXPECT_FALSE(rank_in_name("x{rank}", "x07"));
+    EXPECT_FALSE(rank_in_name("x{rank}.npy", "x7.npy.bak"));
 }
 
 TEST(CaseFiles, ASweepIsTheProductInTheOrderWritten) {

@@ -1,0 +1,63 @@
+// The rule of numpy.allclose, |actual - golden| <= atol + rtol |golden|, and the least tolerance that would do.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "judge/diagnosis.h"
+
+namespace rankcheck {
+
+struct Tolerance {
+    double atol = 0;
+    double rtol = 0;
+
+    std::string text() const;  // "--atol 0.001 --rtol 0"
+};
+
+// Takes a tensor a block at a time. NaN is never close, and an infinity only where the golden rounds to it.
+class Closeness {
+  public:
+    Closeness(Shape shape, DType dtype, Tolerance tolerance)
+        : shape_(std::move(shape)), dtype_(dtype), tolerance_(tolerance) {}
+
+    void add(std::span<const double> actual, std::span<const double> golden);
+
+    int64_t outside() const { return outside_; }
+    int64_t matching_infinities() const { return matching_infinities_; }
+    double largest_share() const { return largest_share_; }  // of an element's allowance
+
+    // Each with the other as it was given, rounded up to three digits. Infinite if none would do.
+    Tolerance least() const;
+
+    // A line each for the output and the golden, if it has such values where the other has none to match.
+    Names not_finite() const;
+
+    // Those furthest outside, the worst first.
+    std::vector<Offender> worst() const;
+
+  private:
+    struct Ranked {
+        double excess;
+        int64_t index;
+        double actual;
+        double golden;
+    };
+
+    void add_difference(int64_t index, double actual, double golden);
+
+    Shape shape_;
+    DType dtype_;
+    Tolerance tolerance_;
+    Tolerance least_;
+    int64_t seen_ = 0;
+    int64_t outside_ = 0;
+    int64_t matching_infinities_ = 0;
+    int64_t actual_not_finite_ = 0;
+    int64_t golden_not_finite_ = 0;
+    double largest_share_ = 0;
+    std::vector<Ranked> worst_;
+};
+
+}  // namespace rankcheck
