@@ -1,0 +1,92 @@
+"""The operators of collectives.py, run by gloo on four processes and judged from their dumps."""
+
+import json
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from collectives import FAULTY_RANK
+
+RANKS = 4
+EVERYONE = list(range(RANKS))
+
+
+@dataclass
+class Job:
+    case: dict
+    keywords: dict
+    failed: list
+    suspects: list
+
+    @property
+    def name(self):
+        return "-".join(
+            str(value).replace(" ", "-") for value in [*self.case.values(), self.keywords["fault"]] if value
+        )
+
+
+def ulysses(dtype, causal=False, kv_heads=8, fault=None, failed=(), suspects=()):
+    case = dict(op="ulysses_attention", dtype=dtype, seq_len=203, heads=8, kv_heads=kv_heads, causal=causal)
+    return Job(case, dict(causal=causal, fault=fault), list(failed), list(suspects))
+
+
+def allreduce(dtype, code="int8", algorithm="oneshot", data="normal", fault=None, failed=(), suspects=()):
+    case = dict(op="quant_allreduce", dtype=dtype, bs=7, hidden=1152, format=code, algorithm=algorithm, data=data)
+    return Job(case, dict(code=code, algorithm=algorithm, fault=fault), list(failed), list(suspects))
+
+
+RIGHT = [
+    *(ulysses(dtype, *shape) for dtype in ("bf16", "fp16", "fp32") for shape in ((False, 8), (True, 4))),
+    *(
+        allreduce(dtype, code, algorithm, data)
+        for dtype, data in (("bf16", "outliers"), ("fp16", "zero_groups"), ("fp32", "normal"))
+        for code in ("int8", "fp8_e4m3")
+        for algorithm in ("oneshot", "twoshot")
+    ),
+]
+# Outputs alone do not always show who erred. Then `compare` must name nobody.
+WRONG = [
+    ulysses("bf16", fault="values out of order", failed=EVERYONE),
+    ulysses("bf16", fault="heads out of order", failed=[FAULTY_RANK]),
+    ulysses("fp16", fault="padding key seen", failed=EVERYONE),
+    allreduce("bf16", fault="share lost", failed=EVERYONE, suspects=[FAULTY_RANK]),
+    allreduce("bf16", fault="scales out of order", failed=[FAULTY_RANK], suspects=[FAULTY_RANK]),
+    allreduce("bf16", fault="codes truncated", failed=EVERYONE),
+    allreduce("bf16", fault="narrow sum", failed=EVERYONE),
+    allreduce("fp16", algorithm="twoshot", fault="codes truncated", failed=EVERYONE),
+    allreduce("fp16", "fp8_e4m3", "twoshot", fault="scales out of order", failed=EVERYONE),
+]
+
+
+@pytest.fixture(scope="module")
+def judge(rc):
+    """Runs all jobs on one set of processes, and returns what compares a job's dumps."""
+    cases = rc.cases(*(job.case | {"name": job.name} for job in RIGHT + WRONG))
+    goldens = rc("golden", cases, "--ranks", RANKS, "--export", "safetensors").expect(0).out
+    jobs = {
+        job.name: dict(
+            function=job.case["op"],
+            keywords=job.keywords,
+            case=str(goldens / job.name),
+            dump=job.name + "_{rank}.safetensors",
+        )
+        for job in RIGHT + WRONG
+    }
+    (rc.folder / "jobs.json").write_text(json.dumps(list(jobs.values())))
+    rc.start([sys.executable, Path(__file__).with_name("collectives.py"), RANKS, "jobs.json"]).expect(0)
+    return lambda job: rc("compare", jobs[job.name]["case"], jobs[job.name]["dump"])
+
+
+@pytest.mark.parametrize("job", RIGHT, ids=lambda job: job.name)
+def test_a_right_peer_passes_on_every_rank(judge, tally, job):
+    run = tally.add(f"gloo, {job.case['op']}", judge(job)).expect(0)
+    assert run.column("status") == ["pass"] * RANKS
+
+
+@pytest.mark.parametrize("job", WRONG, ids=lambda job: job.name)
+def test_a_planted_fault_fails_and_no_other_rank_is_blamed(judge, tally, job):
+    run = tally.add(f"gloo, {job.case['op']}, faults", judge(job)).expect(1)
+    assert run.summary["cases"][0]["failed_ranks"] == job.failed
+    assert run.summary["suspect_ranks"] == job.suspects
