@@ -38,7 +38,7 @@ std::string file_of(const Value& input, const Case& owner) {
 
 // "bf16" for a word, and "group=32" for what would mean nothing alone.
 std::string sweep_label(const std::string& key, const Value& value) {
-    if (value.kind == Value::Kind::Text) return value.text;
+    if (value.kind == Value::Kind::Text) return lowercase(value.text);
     std::string text = value.toml();
     for (const char* dropped : {" ", "[", "]", "{", "}"}) text = replace_all(text, dropped, "");
     return key + "=" + replace_all(text, ",", "_");
@@ -77,7 +77,7 @@ std::vector<Case> cases_of_entry(Value entry, const std::string& path, const Val
     const Keys keys(entry, base.name.empty() ? "[[case]]" : base.subject());
     base.op = text_of(entry, keys, "op");
     if (base.op.empty()) keys.fail("op", "op is missing; add a line such as op = \"attention\"");
-    if (base.name.empty()) base.name = base.op;
+    if (base.name.empty()) base.name = lowercase(base.op);
     base.inputs = take_table(entry, keys, "inputs");
     base.arithmetic = take_table(entry, keys, "arithmetic");
     for (Value& input : base.inputs.items) input.text = beside(path, file_of(input, base));

@@ -13,7 +13,7 @@
 
 #include "core/error.h"
 #include "core/text.h"
-#include "io/descriptor.h"
+#include "io/file_descriptor.h"
 
 namespace rankcheck {
 namespace {
@@ -37,7 +37,7 @@ std::string from_utf16(std::string text, const std::string& path) {
     return result;
 }
 
-void put_all(const Descriptor& out, std::string_view text, const std::string& reported_as) {
+void put_all(const FileDescriptor& out, std::string_view text, const std::string& reported_as) {
     if (out.number() < 0) cannot_write(reported_as);
     while (!text.empty()) {
         const ssize_t written = write(out.number(), text.data(), text.size());
@@ -47,7 +47,7 @@ void put_all(const Descriptor& out, std::string_view text, const std::string& re
 }
 
 void put_text(const std::string& file, std::string_view text, const std::string& reported_as) {
-    put_all(Descriptor(file, O_WRONLY | O_CREAT | O_TRUNC), text, reported_as);
+    put_all(FileDescriptor(file, O_WRONLY | O_CREAT | O_TRUNC), text, reported_as);
 }
 
 // A hidden file that is gone afterwards unless it was renamed.
@@ -64,7 +64,7 @@ class Temporary {
     const std::string& path() const { return path_; }
 
     void sync(const std::string& reported_as) const {
-        const Descriptor file(path_, O_WRONLY);
+        const FileDescriptor file(path_, O_WRONLY);
         if (file.number() < 0 || (fsync(file.number()) != 0 && errno != EINVAL)) cannot_write(reported_as);
     }
 
@@ -75,7 +75,7 @@ class Temporary {
 }  // namespace
 
 std::string read_text(const std::string& path) {
-    const Descriptor file(path, O_RDONLY);
+    const FileDescriptor file(path, O_RDONLY);
     if (file.number() < 0) cannot_read(path);
     std::string text;
     std::array<char, 1 << 14> block{};
@@ -102,7 +102,7 @@ void write_text(const std::string& path, std::string_view text) {
 }
 
 void append_rows(const std::string& path, std::string_view header, std::string_view rows) {
-    const Descriptor file(path, O_RDWR | O_CREAT | O_APPEND);
+    const FileDescriptor file(path, O_RDWR | O_CREAT | O_APPEND);
     if (file.number() < 0) cannot_write(path);
     flock(file.number(), LOCK_EX);  // where the file system has no locks, the single write must do
     const off_t size = lseek(file.number(), 0, SEEK_END);
@@ -123,7 +123,7 @@ bool write_new_text(const std::string& path, std::string_view text) {
     if (link(temporary.path().c_str(), path.c_str()) == 0) return true;
     if (errno == EEXIST) return false;
     // Some file systems have no hard links. There the name is claimed first, and is empty for a moment.
-    if (Descriptor(path, O_WRONLY | O_CREAT | O_EXCL).number() < 0 && errno == EEXIST) return false;
+    if (FileDescriptor(path, O_WRONLY | O_CREAT | O_EXCL).number() < 0 && errno == EEXIST) return false;
     if (rename(temporary.path().c_str(), path.c_str()) != 0) cannot_write(path);
     return true;
 }

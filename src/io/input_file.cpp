@@ -7,14 +7,15 @@
 
 #include <algorithm>
 
+#include "core/digest.h"
 #include "core/error.h"
 #include "core/text.h"
-#include "io/descriptor.h"
+#include "io/file_descriptor.h"
 
 namespace rankcheck {
 
 InputFile::InputFile(const std::string& path, Access access) : path_(path) {
-    Descriptor file(path, O_RDONLY | O_NONBLOCK);
+    FileDescriptor file(path, O_RDONLY | O_NONBLOCK);
     struct stat status {};
     if (file.number() < 0 || fstat(file.number(), &status) != 0) cannot_read(path);
     if (!S_ISREG(status.st_mode)) {
@@ -54,6 +55,16 @@ std::string InputFile::text(int64_t offset, int64_t most) const {
     std::string result(std::max<int64_t>(0, std::min(most, size_ - offset)), '\0');
     if (!result.empty()) read(offset, std::as_writable_bytes(std::span(result)));
     return result;
+}
+
+uint64_t InputFile::digest() const {
+    constexpr int64_t kPiece = 1 << 20;
+    RunningDigest result;
+    for (int64_t offset = 0; offset < size_; offset += kPiece) {
+        const std::string piece = text(offset, kPiece);
+        result.add(std::as_bytes(std::span(piece)));
+    }
+    return result.value();
 }
 
 }  // namespace rankcheck

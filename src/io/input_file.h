@@ -25,6 +25,8 @@ class InputFile {
     // As many of these bytes as the file has.
     std::string text(int64_t offset, int64_t most) const;
 
+    uint64_t digest() const;
+
   private:
     std::string path_;
     int64_t size_ = 0;

@@ -65,4 +65,15 @@ std::string case_folder(const std::string& out, const std::string& case_name) {
     return out + "/" + name;
 }
 
+std::string stored_case_folder(const std::string& out, const std::string& case_name) {
+    std::string exact = case_folder(out, case_name);
+    if (is_folder(exact)) return exact;
+    std::error_code ignored;
+    for (const auto& entry : std::filesystem::directory_iterator(out, ignored)) {
+        std::string other = out + "/" + entry.path().filename().string();
+        if (lowercase(other) == lowercase(exact)) return other;
+    }
+    return exact;
+}
+
 }  // namespace rankcheck

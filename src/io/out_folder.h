@@ -12,4 +12,7 @@ std::string claim_out_folder(const std::string& wanted, const std::string& first
 // The folder of a case. Whatever in its name could leave `out`, hide it, or clash with a result file is written %XX.
 std::string case_folder(const std::string& out, const std::string& case_name);
 
+// The same among stored cases, where a folder in another letter case will do if there is no better.
+std::string stored_case_folder(const std::string& out, const std::string& case_name);
+
 }  // namespace rankcheck

@@ -59,7 +59,8 @@ Verdict judge(const Expectation& expectation, std::span<const double> actual, co
         verdict.reasons.push_back(verdict.shares.unbounded
                                       ? fmt::format("{:.3g}% of the elements have no bound, since the sums could "
                                                     "overflow or lose them entirely; causes are huge "
-                                                    "values or scores, an extreme key, a narrow accumulator on long "
+                                                    "values or scores, an extreme key, large scores in a declared "
+                                                    "narrow type, a narrow accumulator on long "
                                                     "sums, or a row hidden by a finite mask and not by -inf",
                                                     100 * (1 - verdict.shares.coverage))
                                       : fmt::format("the whole answer overflows {}, so no value of it can be checked",

@@ -6,26 +6,27 @@
 #include <cstring>
 #include <filesystem>
 
-#include "core/digest.h"
 #include "core/error.h"
 #include "core/text.h"
 #include "io/file.h"
+#include "io/input_file.h"
 
 namespace rankcheck {
 namespace {
 
 // The loader maps a file without a look at its length, and would end in SIGBUS. The section table comes last.
 void require_whole_library(const std::string& path) {
-    const MappedFile file(path);
-    const std::string_view bytes = file.bytes();
+    const InputFile file(path, Access::Sequential);
+    const auto size = static_cast<size_t>(file.size());
     ElfW(Ehdr) header{};
+    const std::string bytes = file.text(0, sizeof header);
     if (bytes.size() < sizeof header || !bytes.starts_with(ELFMAG)) {
         bad_input("{} is not a shared library; build it with -shared -fPIC", printable(path));
     }
     std::memcpy(&header, bytes.data(), sizeof header);
     if (header.e_ehsize != sizeof header) return;  // for another processor, which the loader will say
-    if (header.e_shoff > bytes.size() || size_t{header.e_shnum} * header.e_shentsize > bytes.size() - header.e_shoff) {
-        bad_input("{} is cut short after {} bytes", printable(path), bytes.size());
+    if (header.e_shoff > size || size_t{header.e_shnum} * header.e_shentsize > size - header.e_shoff) {
+        bad_input("{} is cut short after {} bytes", printable(path), size);
     }
 }
 
@@ -67,7 +68,7 @@ Plugin::Plugin(const std::string& given) {
         const link_map* loaded = nullptr;
         path_ =
             std::filesystem::weakly_canonical(dlinfo(library, RTLD_DI_LINKMAP, &loaded) == 0 ? loaded->l_name : given);
-        digest_ = digest(MappedFile(path_).bytes());
+        digest_ = InputFile(path_, Access::Sequential).digest();
     } catch (Error& error) {
         error.add_context("--plugin");
         throw;

@@ -50,7 +50,8 @@ class Runner {
         control_.together([&] {
             if (options_.goldens.empty()) return;
             for (const Plan& plan : plans_) {
-                require_same_case(case_folder(options_.goldens, plan.name()), plan, options_.seed, control_.rank());
+                require_same_case(stored_case_folder(options_.goldens, plan.name()), plan, options_.seed,
+                                  control_.rank());
             }
         });
         info_ = start_run_info(options_.command);
@@ -110,7 +111,8 @@ class Runner {
         control_.together(in_case(plan, [&] {
             own = read_inputs(inputs, transport.rank());
             if (!options_.goldens.empty()) {
-                require_same_case(case_folder(options_.goldens, plan.name()), plan, options_.seed, job_rank, &own);
+                require_same_case(stored_case_folder(options_.goldens, plan.name()), plan, options_.seed, job_rank,
+                                  &own);
             }
             trial.emplace(plan, code, own, machine_->device(), transport,
                           injection_ ? injection_->fault_on(job_rank) : nullptr);
@@ -124,7 +126,7 @@ class Runner {
         control_.together(in_case(plan, [&] {
             expectation = options_.goldens.empty()
                               ? plan.expect(inputs, transport.rank())
-                              : read_expectation(case_folder(options_.goldens, plan.name()), job_rank);
+                              : read_expectation(stored_case_folder(options_.goldens, plan.name()), job_rank);
             actual = trial->read("out");
             row = assess_output(expectation, actual,
                                 {options_.gate, table_.limit(plan.type().name, plan.dtype(), plan.format())}, job_rank);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "io/case_file.h"
 #include "io/file.h"
@@ -59,22 +60,22 @@ std::string literal_glob(const std::string& name) {
 }
 
 void keep_matching(std::vector<Case>& cases, const Names& globs) {
-    const auto matches = [](const std::string& glob, const std::string& name) {
-        return glob == name || fnmatch(glob.c_str(), name.c_str(), 0) == 0;
-    };
+    if (globs.empty()) return;
     Names names;
     for (const Case& each : cases) names.push_back(each.name);
+    std::set<std::string> kept;
     for (const std::string& glob : globs) {
-        if (std::any_of(names.begin(), names.end(), [&](const std::string& name) { return matches(glob, name); })) {
-            continue;
+        bool found = false;
+        for (const int flags : {0, FNM_CASEFOLD}) {
+            for (const std::string& name : found ? Names{} : names) {
+                if (glob != name && fnmatch(glob.c_str(), name.c_str(), flags) != 0) continue;
+                kept.insert(name);
+                found = true;
+            }
         }
-        bad_input("--only '{}' selects nothing; {}", printable(glob), suggest(glob, names));
+        if (!found) bad_input("--only '{}' selects nothing; {}", printable(glob), suggest(glob, names));
     }
-    if (globs.empty()) return;
-    std::erase_if(cases, [&](const Case& each) {
-        return std::none_of(globs.begin(), globs.end(),
-                            [&](const std::string& glob) { return matches(glob, each.name); });
-    });
+    std::erase_if(cases, [&](const Case& each) { return !kept.contains(each.name); });
 }
 
 Names settable_keys(const OperatorType& type) {

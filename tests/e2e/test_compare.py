@@ -189,3 +189,10 @@ def test_no_declared_accumulator_lets_zeros_pass(rc, case, shape, code):
 def test_a_run_of_another_seed_is_refused_and_not_blamed(rc):
     first, second = (rc.on("cpu", "run", "--op", "cdist", "--seed", seed).expect(0).out / "cdist" for seed in (1, 2))
     rc("compare", first, second).refused("other inputs")
+
+
+def test_a_case_whose_name_was_stored_in_another_letter_case_is_still_found(rc):
+    goldens = rc("golden", rc.cases({"name": "cdist-FP16", "op": "cdist", "dtype": "FP16"})).expect(0).out
+    swept = rc.cases({"op": "cdist", "sweep": {"dtype": ["FP16", "FP32"]}})
+    run = rc.on("cpu", "run", swept, "--only", "*FP16", "--goldens", goldens).expect(0)
+    assert run.column("case_name") == ["cdist-fp16"]

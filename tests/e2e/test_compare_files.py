@@ -155,7 +155,7 @@ def test_a_case_folder_takes_raw_files_and_a_tolerance(rc):
 def test_a_case_file_and_thresholds_as_windows_saves_them(rc, encoding):
     files = {
         "cases.toml": '[[case]]\nop = "quant_allreduce"\ndtype = "bf16"\nformat = "fp8_e4m3"\nalgorithm = "ring"\n'
-        'scale_type = "e8m0"\ndata = "uniform"\n[case.arithmetic]\naccumulator = "fp16"\n',
+        'scale_type = "e8m0"\n[case.sweep]\ndata = ["uniform"]\n[case.arithmetic]\naccumulator = "fp16"\n',
         "limits.toml": '[[limit]]\nop = "quant_allreduce"\ndtype = "bf16"\nformat = "fp8_e4m3"\nmae = 1e-9\n',
     }
     runs = []

@@ -14,15 +14,15 @@
 
 namespace rankcheck {
 
-class Descriptor {
+class FileDescriptor {
   public:
-    explicit Descriptor(int number) : number_(number) {}
-    Descriptor(const std::string& path, int flags) : number_(open(path.c_str(), flags | O_CLOEXEC, 0666)) {}
-    ~Descriptor() {
+    explicit FileDescriptor(int number) : number_(number) {}
+    FileDescriptor(const std::string& path, int flags) : number_(open(path.c_str(), flags | O_CLOEXEC, 0666)) {}
+    ~FileDescriptor() {
         if (number_ >= 0) close(number_);
     }
-    Descriptor(const Descriptor&) = delete;
-    Descriptor& operator=(const Descriptor&) = delete;
+    FileDescriptor(const FileDescriptor&) = delete;
+    FileDescriptor& operator=(const FileDescriptor&) = delete;
 
     int number() const { return number_; }  // negative if it could not be opened
     int release() { return std::exchange(number_, -1); }
