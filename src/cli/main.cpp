@@ -52,7 +52,8 @@ ExitCode dispatch(const Names& words, std::optional<Control>& control) {
     if (contains({"--help", "-h", "help"}, words[1])) return print_once(overview());
     if (words[1] == "--version") return print_once(fmt::format("rankcheck {}\n", kVersion));
     const Command command = command_named(words[1]);
-    if (contains(words, "--help") || contains(words, "-h")) {
+    const Names own(words.begin(), std::find(words.begin(), words.end(), "--"));
+    if (contains(own, "--help") || contains(own, "-h")) {
         return print_once(fmt::format("usage: rankcheck {} {} [FLAGS]\n\n{}\n\n{}", command.name, command.arguments,
                                       command.summary, describe(command.flags)));
     }

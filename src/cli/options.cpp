@@ -30,7 +30,10 @@ Flags operator+(Flags first, const Flags& second) {
 
 std::string describe(const Flags& flags) {
     std::string text;
-    for (const Flag& flag : flags) text += fmt::format("  {:<32} {}\n", "--" + flag.name + " " + flag.value, flag.help);
+    for (const Flag& flag : flags) {
+        const std::string letter = flag.letter != 0 ? fmt::format("-{}, ", flag.letter) : "";
+        text += fmt::format("  {:<32} {}\n", letter + "--" + flag.name + " " + flag.value, flag.help);
+    }
     return text;
 }
 
@@ -38,7 +41,9 @@ Options::Options(const Flags& flags, const Names& command) : command_(command) {
     po::options_description known;
     Names spelled;
     for (const Flag& flag : flags) {
-        known.add_options()(flag.name.c_str(), po::value<std::string>());
+        const std::string names = flag.letter != 0 ? flag.name + "," + flag.letter : flag.name;
+        flag.value.empty() ? known.add_options()(names.c_str(), "")
+                           : known.add_options()(names.c_str(), po::value<std::string>());
         spelled.push_back("--" + flag.name);
     }
     // An abbreviation that works today could become ambiguous, and break a script.

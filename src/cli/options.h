@@ -12,9 +12,10 @@ namespace rankcheck::cli {
 
 struct Flag {
     std::string name;
-    std::string value;  // what the help calls it
+    std::string value;  // what the help calls it; empty for a switch, which takes none
     std::string help;
     bool repeats = false;
+    char letter = 0;  // of its short form
 };
 
 using Flags = std::vector<Flag>;
@@ -40,7 +41,7 @@ class Options {
 
     bool has(const std::string& flag) const { return values_.contains(flag); }
     Names all(const std::string& flag) const { return has(flag) ? values_.at(flag) : Names{}; }
-    std::string text(const std::string& flag) const { return has(flag) ? values_.at(flag).front() : ""; }
+    std::string text(const std::string& flag) const { return all(flag).empty() ? "" : all(flag).front(); }
 
     // The index of the flag's value, in any letter case. The first choice is the default.
     size_t choice(const std::string& flag, const Names& choices) const;
