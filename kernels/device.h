@@ -17,7 +17,8 @@ class Device {
 
     virtual Backend backend() const = 0;
     virtual std::string name() const = 0;
-    virtual std::string uuid() const = 0;  // the same for ranks that share a GPU; empty for a CPU
+    virtual std::string uuid() const = 0;    // the same for ranks that share a GPU; empty for a CPU
+    virtual std::string bus_id() const = 0;  // "0000:3b:00"; empty for a CPU
 
     // Empty where the memory is the host's own.
     virtual std::optional<size_t> free_memory() const = 0;
@@ -38,10 +39,11 @@ class Device {
     // Whether all queued work is done. Never blocks, and throws if that work failed.
     virtual bool idle() = 0;
 
-    // The time between two points in the stream, known once it is idle.
-    virtual void start_timer() = 0;
-    virtual void stop_timer() = 0;
-    virtual double elapsed_us() = 0;
+    // Marks the present end of the stream. Marks are numbered from 0, and again after forget_marks().
+    virtual int mark() = 0;
+    virtual bool reached(int mark) = 0;
+    virtual double between_us(int from, int to) = 0;  // once both are reached
+    virtual void forget_marks() = 0;
 };
 
 std::unique_ptr<Device> open_cpu_device();

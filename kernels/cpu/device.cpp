@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <chrono>
 #include <new>
+#include <vector>
 
 namespace rankcheck {
 namespace {
@@ -15,6 +16,7 @@ class CpuDevice final : public Device {
     Backend backend() const override { return Backend::Cpu; }
     std::string name() const override { return "cpu"; }
     std::string uuid() const override { return ""; }
+    std::string bus_id() const override { return ""; }
     std::optional<size_t> free_memory() const override { return std::nullopt; }
 
     std::byte* allocate(size_t bytes) override { return static_cast<std::byte*>(operator new(bytes, kAlignment)); }
@@ -31,14 +33,18 @@ class CpuDevice final : public Device {
     void* stream() const override { return nullptr; }
     bool idle() override { return true; }
 
-    void start_timer() override { start_ = Clock::now(); }
-    void stop_timer() override { stop_ = Clock::now(); }
-    double elapsed_us() override { return std::chrono::duration<double, std::micro>(stop_ - start_).count(); }
+    int mark() override {
+        marks_.push_back(std::chrono::steady_clock::now());
+        return static_cast<int>(marks_.size()) - 1;
+    }
+    bool reached(int /*mark*/) override { return true; }
+    double between_us(int from, int to) override {
+        return std::chrono::duration<double, std::micro>(marks_[to] - marks_[from]).count();
+    }
+    void forget_marks() override { marks_.clear(); }
 
   private:
-    using Clock = std::chrono::steady_clock;
-    Clock::time_point start_;
-    Clock::time_point stop_;
+    std::vector<std::chrono::steady_clock::time_point> marks_;
 };
 
 }  // namespace

@@ -2,8 +2,10 @@
 #include "kernels/device.h"
 
 #include <cstdlib>
+#include <vector>
 
 #include "core/error.h"
+#include "core/progress.h"
 #include "kernels/cuda/check.h"
 
 namespace rankcheck {
@@ -22,6 +24,12 @@ std::string cuda_version_text(int version) {
     return version == 0 ? "" : fmt::format("{}.{}", version / 1000, version % 1000 / 10);
 }
 
+bool is_done(cudaError_t status) {
+    if (status == cudaErrorNotReady) return false;
+    check(status, "work queued on the GPU");
+    return true;
+}
+
 class CudaDevice final : public Device {
   public:
     explicit CudaDevice(int index) {
@@ -32,16 +40,13 @@ class CudaDevice final : public Device {
                           properties_.minor);
         }
         check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "cudaStreamCreate");
-        check(cudaEventCreate(&start_), "cudaEventCreate");
-        check(cudaEventCreate(&stop_), "cudaEventCreate");
     }
     CudaDevice(const CudaDevice&) = delete;
     CudaDevice& operator=(const CudaDevice&) = delete;
 
     ~CudaDevice() override {
         if (!settled()) return;
-        cudaEventDestroy(start_);
-        cudaEventDestroy(stop_);
+        for (cudaEvent_t event : events_) cudaEventDestroy(event);
         cudaStreamDestroy(stream_);
     }
 
@@ -58,6 +63,11 @@ class CudaDevice final : public Device {
         return text;
     }
 
+    std::string bus_id() const override {
+        return fmt::format("{:04x}:{:02x}:{:02x}", properties_.pciDomainID, properties_.pciBusID,
+                           properties_.pciDeviceID);
+    }
+
     std::optional<size_t> free_memory() const override {
         size_t free = 0;
         size_t total = 0;
@@ -66,6 +76,7 @@ class CudaDevice final : public Device {
     }
 
     std::byte* allocate(size_t bytes) override {
+        const progress::Doing allocating(progress::Activity::Working, "cudaMalloc");
         void* memory = nullptr;
         check(cudaMalloc(&memory, bytes), "cudaMalloc");
         return static_cast<std::byte*>(memory);
@@ -89,35 +100,42 @@ class CudaDevice final : public Device {
 
     void* stream() const override { return stream_; }
 
-    bool idle() override {
-        const cudaError_t status = cudaStreamQuery(stream_);
-        if (status == cudaErrorNotReady) return false;
-        check(status, "work queued on the GPU");
-        return true;
+    bool idle() override { return is_done(cudaStreamQuery(stream_)); }
+
+    int mark() override {
+        if (marks_ == std::ssize(events_)) {
+            cudaEvent_t event = nullptr;
+            check(cudaEventCreate(&event), "cudaEventCreate");
+            events_.push_back(event);
+        }
+        check(cudaEventRecord(events_[marks_], stream_), "cudaEventRecord");
+        return marks_++;
     }
 
-    void start_timer() override { check(cudaEventRecord(start_, stream_), "cudaEventRecord"); }
-    void stop_timer() override { check(cudaEventRecord(stop_, stream_), "cudaEventRecord"); }
+    bool reached(int mark) override { return is_done(cudaEventQuery(events_[mark])); }
 
-    double elapsed_us() override {
+    double between_us(int from, int to) override {
         float milliseconds = 0;
-        check(cudaEventElapsedTime(&milliseconds, start_, stop_), "cudaEventElapsedTime");
+        check(cudaEventElapsedTime(&milliseconds, events_[from], events_[to]), "cudaEventElapsedTime");
         return milliseconds * 1000.0;
     }
+
+    void forget_marks() override { marks_ = 0; }
 
   private:
     // cudaFree waits for the device, for ever if a collective is stuck. What is still in use is left to process exit.
     bool settled() const { return cudaStreamQuery(stream_) == cudaSuccess; }
 
     void copy(void* target, const void* source, size_t bytes, cudaMemcpyKind kind) {
+        const progress::Doing copying(progress::Activity::Working, "a copy to or from the GPU");
         if (bytes > 0) check(cudaMemcpyAsync(target, source, bytes, kind, stream_), "cudaMemcpyAsync");
         check(cudaStreamSynchronize(stream_), "work queued on the GPU");
     }
 
     cudaDeviceProp properties_{};
     cudaStream_t stream_ = nullptr;
-    cudaEvent_t start_ = nullptr;
-    cudaEvent_t stop_ = nullptr;
+    std::vector<cudaEvent_t> events_;
+    int marks_ = 0;  // events in use
 };
 
 }  // namespace

@@ -16,7 +16,7 @@ LIBS := -Wl,--as-needed $(HDF5_LIBS) $(MPI_LIBS) -lfmt -ltomlplusplus -lboost_pr
 EMULATED_FLAGS := -x c++ -Itests/sim/include -fno-strict-aliasing -Wno-unknown-pragmas
 NVCC_FLAGS := -std=c++20 -O3 -lineinfo --expt-relaxed-constexpr -ccbin $(CXX) -I. -Isrc $(NVCC_GENCODE) $(if $(WERROR),-Werror all-warnings)
 
-CUDA_HOST_SOURCES := kernels/cuda/device.cpp src/comm/nccl_transport.cpp
+CUDA_HOST_SOURCES := kernels/cuda/device.cpp src/comm/nccl_transport.cpp src/comm/nccl_collectives.cpp
 NO_CUDA_SOURCES := kernels/no_cuda.cpp src/comm/no_nccl.cpp
 CLI_SOURCES := $(wildcard src/cli/*.cpp)
 COMMON_SOURCES := $(filter-out $(CUDA_HOST_SOURCES) $(NO_CUDA_SOURCES) $(CLI_SOURCES), \

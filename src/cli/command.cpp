@@ -1,5 +1,7 @@
 #include "cli/command.h"
 
+#include <cmath>
+
 #include "core/rank_pattern.h"
 
 namespace rankcheck::cli {
@@ -14,13 +16,21 @@ Selection read_selection(const Options& options) {
     return {options.positional(), options.text("op"), options.all("set"), options.all("only")};
 }
 
-Flags machine_flags() {
+Flags backend_flags() {
     return {{"backend", "auto|cuda|cpu", "auto takes the CPU only where no rank has an NVIDIA device or driver"},
-            {"transport", "auto|nccl|mpi", "auto takes NCCL unless ranks share a GPU"},
-            {"timeout", "SECONDS", "for each wait on the GPU or on another rank's data (default 600)"}};
+            {"transport", "auto|nccl|mpi", "auto takes NCCL unless ranks share a GPU"}};
 }
 
-MachineRequest read_machine(const Options& options, Control& control) {
+Flags timeout_flag() {
+    return {{"timeout", "SECONDS", "for each wait; a golden may take longer (default 600)"}};
+}
+
+double read_timeout(const Options& options) {
+    if (options.command()[1] == "bench" && options.text("timeout") == "0") return HUGE_VAL;
+    return options.positive("timeout", kDefaultTimeout);
+}
+
+MachineRequest read_machine(const Options& options) {
     const Names backends = {"auto", "cuda", "cpu"};
     const Names transports = {"auto", "nccl", "mpi"};
     MachineRequest request{backends[options.choice("backend", backends)],
@@ -28,7 +38,6 @@ MachineRequest read_machine(const Options& options, Control& control) {
     if (request.backend == "cpu" && request.transport == "nccl") {
         bad_input("--transport nccl needs GPUs, so it cannot go with --backend cpu; use --transport mpi");
     }
-    control.set_timeout(options.positive("timeout", 600));
     return request;
 }
 

@@ -25,6 +25,7 @@ Command run_command();
 Command golden_command();
 Command compare_command();
 Command compare_cann_command();
+Command bench_command();
 Command selftest_command();
 Command thresholds_command();
 Command diff_command();
@@ -35,8 +36,14 @@ constexpr const char* kSources = "[SUITE | CASES.toml]...";
 Flags selection_flags();
 Selection read_selection(const Options& options);
 
-Flags machine_flags();
-MachineRequest read_machine(const Options& options, Control& control);
+Flags backend_flags();
+MachineRequest read_machine(const Options& options);
+
+constexpr double kDefaultTimeout = 600;
+Flags timeout_flag();
+
+// A command with nccl-tests' -T takes 0 for none.
+double read_timeout(const Options& options);
 
 Flags gate_flags();
 Gate read_gate(const Options& options);

@@ -12,7 +12,7 @@ namespace rankcheck::cli {
 namespace {
 
 std::vector<Command> all_commands() {
-    return {run_command(),      golden_command(),     compare_command(), compare_cann_command(),
+    return {run_command(),      golden_command(),     compare_command(), compare_cann_command(), bench_command(),
             selftest_command(), thresholds_command(), diff_command(),    list_command()};
 }
 
@@ -57,13 +57,24 @@ ExitCode dispatch(const Names& words, std::optional<Control>& control) {
         return print_once(fmt::format("usage: rankcheck {} {} [FLAGS]\n\n{}\n\n{}", command.name, command.arguments,
                                       command.summary, describe(command.flags)));
     }
-    if (command.mpi == Command::Mpi::Always ||
-        (command.mpi == Command::Mpi::UnderLauncher && rank_from_launcher() >= 0)) {
-        control.emplace();
+    if (command.mpi == Command::Mpi::Never ||
+        (command.mpi == Command::Mpi::UnderLauncher && rank_from_launcher() < 0)) {
+        return run_alone(command, words);
     }
-    if (!control) return run_alone(command, words);
-    std::optional<Options> options;
-    control->together([&] { options.emplace(command.flags, words); });
+    // The flags are read before MPI starts, for its timeout, but complained of afterwards, by one rank.
+    std::shared_ptr<const Options> options;
+    double timeout = kDefaultTimeout;
+    std::exception_ptr complaint;
+    try {
+        options = std::make_shared<Options>(command.flags, words);
+        timeout = read_timeout(*options);
+    } catch (const Error&) {
+        complaint = std::current_exception();
+    }
+    control.emplace(timeout, nullptr);
+    control->together([&] {
+        if (complaint) std::rethrow_exception(complaint);
+    });
     return command.run(*options, &*control);
 }
 
@@ -75,16 +86,16 @@ ExitCode run_program(const Names& words) {
     } catch (const Error& error) {
         code = error.code();
         std::fflush(stdout);
-        if (control ? control->reports() : rank_from_launcher() <= 0) {
+        if (control ? control->rank() == 0 : rank_from_launcher() <= 0) {
             std::fprintf(stderr, "rankcheck: %s\n", error.what());
         } else if (!control) {
             // A launcher kills all ranks when one exits, so the one with the message goes first.
             std::this_thread::sleep_for(std::chrono::seconds(1));
         }
     } catch (const std::exception& error) {
-        // The other ranks do not know of this, so ending MPI could hang.
-        std::fprintf(stderr, "rankcheck: %s\n",
-                     dynamic_cast<const std::bad_alloc*>(&error) != nullptr ? "out of host memory" : error.what());
+        const char* why = dynamic_cast<const std::bad_alloc*>(&error) != nullptr ? "out of host memory" : error.what();
+        if (control) control->give_up(why);
+        std::fprintf(stderr, "rankcheck: %s\n", why);
         return code;
     }
     if (control) control->finish(code);

@@ -14,14 +14,14 @@ Command run_command() {
     return {"run",
             kSources,
             "run cases on every rank and judge them (default: the acceptance suite)",
-            selection_flags() + machine_flags() + gate_flags() + seed_flag() + own,
+            selection_flags() + backend_flags() + timeout_flag() + gate_flags() + seed_flag() + own,
             Command::Mpi::Always,
             [](const Options& options, Control* control) {
                 RunOptions run;
                 control->together([&] {
                     run = {options.command(),
                            read_selection(options),
-                           read_machine(options, *control),
+                           read_machine(options),
                            read_gate(options),
                            options.text("thresholds"),
                            options.text("inject"),

@@ -5,19 +5,23 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
-#include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <numeric>
 #include <thread>
 
+#include "comm/roll_call.h"
+#include "comm/signals.h"
 #include "core/text.h"
 
 namespace rankcheck {
 namespace {
 
 constexpr int kAlarmTag = 1;
-constexpr double kGraceSeconds = 10;  // for the other ranks to notice an alarm
+constexpr double kGraceSeconds = 2;  // for the other ranks to notice an alarm
+constexpr const char* kAgreement = "the agreement among ranks";
+
+using progress::Activity;
 
 class Stopwatch {
   public:
@@ -27,14 +31,10 @@ class Stopwatch {
     std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
-struct TimedOut : Error {
-    using Error::Error;
-};
-
 struct PeerFailed : std::exception {};
 
-// The most telling first: a rank that times out is often only waiting for one that failed.
-enum Trouble : char { kBadInput, kCouldNotRun, kTimedOut, kNone };
+// The most telling first.
+enum Trouble : char { kBadInput, kCouldNotRun, kNone };
 
 struct Outcome {
     Trouble trouble = kNone;
@@ -47,8 +47,6 @@ Outcome attempt(const std::function<void()>& step) {
         return {};
     } catch (const PeerFailed&) {
         return {};
-    } catch (const TimedOut& error) {
-        return {kTimedOut, error.what()};
     } catch (const Error& error) {
         return {error.code() == ExitCode::BadInput ? kBadInput : kCouldNotRun, error.what()};
     } catch (const std::bad_alloc&) {
@@ -58,15 +56,14 @@ Outcome attempt(const std::function<void()>& step) {
     }
 }
 
-// "ranks 0-3 on node1; rank 7 on node2"
-std::string who(const std::vector<int>& ranks, const Names& hosts) {
-    std::map<std::string, std::vector<int>> by_host;
-    for (const int rank : ranks) by_host[hosts[rank]].push_back(rank);
-    Names parts;
-    for (const auto& [host, local] : by_host) {
-        parts.push_back(fmt::format("{} on {}", ranks_text(local), host));
-    }
-    return join(parts, "; ");
+// MPI's own handler would abort the job without a word in summary.json.
+Control* failing_control = nullptr;
+
+void report_mpi_error(MPI_Comm* /*comm*/, int* code, ...) {  // NOLINT(readability-non-const-parameter): MPI's signature
+    std::array<char, MPI_MAX_ERROR_STRING> text{};
+    int length = 0;
+    MPI_Error_string(*code, text.data(), &length);
+    failing_control->give_up(fmt::format("an MPI call failed: {}", printable(text.data())));
 }
 
 // Each report is a Trouble and then its message.
@@ -81,14 +78,20 @@ Error shared_error(const Names& reports, const Names& hosts) {
     std::string message = first.substr(1);
     if (first[0] == kBadInput) {
         const bool everywhere = same.size() + others.size() == reports.size();
-        return {ExitCode::BadInput, everywhere ? message : fmt::format("{} (seen by {})", message, who(same, hosts))};
+        return {ExitCode::BadInput,
+                everywhere ? message : fmt::format("{} (seen by {})", message, ranks_on_hosts(same, hosts))};
     }
-    message = who(same, hosts) + ": " + message;
+    message = ranks_on_hosts(same, hosts) + ": " + message;
     return {ExitCode::CouldNotRun,
-            others.empty() ? message : fmt::format("{} (also failed: {})", message, who(others, hosts))};
+            others.empty() ? message : fmt::format("{} (also failed: {})", message, ranks_on_hosts(others, hosts))};
 }
 
 }  // namespace
+
+Incident incident_of(const Error& error) {
+    const auto* failed = dynamic_cast<const RanksFailed*>(&error);
+    return {error.what(), failed != nullptr ? failed->ranks : std::vector<StuckRank>{}};
+}
 
 int rank_from_launcher() {
     for (const char* variable : {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"}) {
@@ -97,20 +100,41 @@ int rank_from_launcher() {
     return -1;
 }
 
-Control::Control() {
+Control::Control(double timeout, Watchdog::Reporter reporter)
+    : watchdog_(timeout, rank_from_launcher() <= 0, std::move(reporter)) {
+    progress::enter_step("start-up");
+    const progress::Doing starting(Activity::Working, "MPI start-up");
     // Alone, Open MPI would start a daemon, and fail where ssh is not installed.
     if (rank_from_launcher() < 0) setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
     int provided = 0;
-    MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
+    MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &provided);
+    catch_signals();  // again, since MPI's libraries take some
     MPI_Comm_dup(MPI_COMM_WORLD, &channel_);
     MPI_Comm_rank(channel_, &rank_);
     MPI_Comm_size(channel_, &size_);
     MPI_Comm_split_type(channel_, MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &node_);
     MPI_Comm_rank(node_, &local_rank_);
     MPI_Comm_size(node_, &local_size_);
-    std::array<char, 256> name{};
-    gethostname(name.data(), name.size() - 1);
-    host_ = name.data();
+
+    using HostName = std::array<char, 256>;
+    std::vector<HostName> names(size_);
+    gethostname(names[rank_].data(), sizeof(HostName) - 1);
+    MPI_Allgather(MPI_IN_PLACE, 0, MPI_BYTE, names.data(), sizeof(HostName), MPI_BYTE, channel_);
+    for (const HostName& name : names) hosts_.emplace_back(name.data());
+
+    MPI_Comm watched = MPI_COMM_NULL;
+    MPI_Comm_dup(channel_, &watched);
+    MPI_Comm_set_errhandler(watched, MPI_ERRORS_RETURN);
+    watchdog_.connect(provided == MPI_THREAD_MULTIPLE ? watched : MPI_COMM_NULL, rank_, hosts_);
+    failing_control = this;
+    MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
+    MPI_Comm_create_errhandler(report_mpi_error, &handler);
+    MPI_Comm_set_errhandler(channel_, handler);
+    MPI_Errhandler_free(&handler);
+}
+
+bool Control::asked_to_stop() const {
+    return any(stop_was_requested());
 }
 
 std::string Control::mpi_version() {
@@ -130,23 +154,21 @@ void Control::together_talking(const std::function<void()>& step) {
 }
 
 void Control::agree(const std::function<void()>& step, bool talking) {
-    const Outcome own = attempt(step);
+    const Outcome own = attempt([&] {
+        const progress::Doing doing(talking ? Activity::Working : Activity::Computing, "");
+        step();
+    });
     const bool failed = own.trouble != kNone;
     if (failed && talking) raise_alarm();
 
-    // Static, because a request that never ends still refers to it.
-    static int any_failed = 0;
-    any_failed = failed ? 1 : 0;
+    const progress::Doing waiting(Activity::Agreeing, kAgreement);
+    int any_failed = failed ? 1 : 0;
     MPI_Request request = MPI_REQUEST_NULL;
     MPI_Iallreduce(MPI_IN_PLACE, &any_failed, 1, MPI_INT, MPI_MAX, channel_, &request);
-    const double patience = !talking ? HUGE_VAL : failed ? kGraceSeconds : timeout_ + 2 * kGraceSeconds;
     const Stopwatch waited;
     for (int agreed = 0; MPI_Test(&request, &agreed, MPI_STATUS_IGNORE), agreed == 0;) {
-        if (waited.seconds() > patience) {
-            broken_ = alone_ = true;
-            could_not_run("rank {} on {}: {}", rank_, host_,
-                          failed ? own.message : "another rank has stopped answering");
-        }
+        // The others are in a call that cannot be polled.
+        if (failed && talking && waited.seconds() > kGraceSeconds) give_up(own.message);
         // Ranks that still work need the cores.
         if (waited.seconds() > 0.002) std::this_thread::sleep_for(std::chrono::microseconds(100));
         std::this_thread::yield();
@@ -154,7 +176,14 @@ void Control::agree(const std::function<void()>& step, bool talking) {
     if (any_failed == 0) return;
     broken_ = talking;
     const Names reports = all_gather(static_cast<char>(own.trouble) + own.message);
-    throw shared_error(reports, all_gather(host_));
+    const progress::Snapshot at = progress::now();
+    std::vector<StuckRank> ranks;
+    for (int rank = 0; talking && rank < size_; ++rank) {
+        if (reports[rank][0] == kCouldNotRun)
+            ranks.push_back({rank, hosts_[rank], at.case_name, at.step, reports[rank].substr(1)});
+    }
+    if (size_ > 1 && std::ssize(ranks) == size_) ranks.clear();
+    throw RanksFailed(shared_error(reports, hosts_), ranks);
 }
 
 void Control::raise_alarm() const {
@@ -165,20 +194,18 @@ void Control::raise_alarm() const {
     }
 }
 
-void Control::wait(std::string_view what, const std::function<bool()>& done) const {
-    const Stopwatch waited;
+void Control::wait(Activity activity, std::string_view what, const std::function<bool()>& done) const {
+    const progress::Doing doing(activity, what);
     while (!done()) {
         int alarmed = 0;
         MPI_Iprobe(MPI_ANY_SOURCE, kAlarmTag, channel_, &alarmed, MPI_STATUS_IGNORE);
         if (alarmed != 0) throw PeerFailed();
-        if (waited.seconds() > timeout_) {
-            throw TimedOut(ExitCode::CouldNotRun, fmt::format("{} did not finish in {} s (--timeout)", what, timeout_));
-        }
         std::this_thread::yield();
     }
 }
 
 std::vector<std::string> Control::collect(const std::string& own, bool everywhere) const {
+    const progress::Doing waiting(Activity::Agreeing, kAgreement);
     const int length = static_cast<int>(own.size());
     std::vector<int> lengths(size_);
     MPI_Allgather(&length, 1, MPI_INT, lengths.data(), 1, MPI_INT, channel_);
@@ -208,34 +235,51 @@ std::string Control::broadcast(const std::string& from_rank_0) const {
     return all_gather(rank_ == 0 ? from_rank_0 : "").front();
 }
 
+ExitCode Control::of_rank_0(ExitCode own) const {
+    return static_cast<ExitCode>(largest({rank_ == 0 ? static_cast<double>(own) : 0})[0]);
+}
+
 bool Control::any(bool own) const {
     return largest({own ? 1.0 : 0.0})[0] > 0;
 }
 
 std::vector<double> Control::largest(std::vector<double> own) const {
+    const progress::Doing waiting(Activity::Agreeing, kAgreement);
     MPI_Allreduce(MPI_IN_PLACE, own.data(), static_cast<int>(own.size()), MPI_DOUBLE, MPI_MAX, channel_);
     return own;
 }
 
 std::vector<double> Control::sums_on_node(std::vector<double> own) const {
+    const progress::Doing waiting(Activity::Agreeing, kAgreement);
     MPI_Allreduce(MPI_IN_PLACE, own.data(), static_cast<int>(own.size()), MPI_DOUBLE, MPI_SUM, node_);
     return own;
 }
 
 MPI_Comm Control::group(int ranks) {
     const auto [entry, is_new] = groups_.try_emplace(ranks, MPI_COMM_NULL);
-    if (is_new) MPI_Comm_split(channel_, rank_ / ranks, rank_, &entry->second);
+    if (is_new) entry->second = split(rank_ / ranks);
     return entry->second;
+}
+
+MPI_Comm Control::split(int colour) const {
+    const progress::Doing waiting(Activity::Agreeing, kAgreement);
+    MPI_Comm part = MPI_COMM_NULL;
+    MPI_Comm_split(channel_, colour, rank_, &part);
+    return part;
 }
 
 void Control::finish(ExitCode code) {
     std::fflush(nullptr);
+    // Until rank 0 is here, it may still be writing the results, and the watchdog must hear of a hang in that.
+    if (!broken_) any(false);
+    watchdog_.retire(code);
     if (broken_) {
         // A launcher kills all ranks when one exits, so the one with the message goes first.
-        if (!reports()) std::this_thread::sleep_for(std::chrono::duration<double>(kGraceSeconds));
+        if (rank_ != 0) std::this_thread::sleep_for(std::chrono::duration<double>(2 * kGraceSeconds));
         std::_Exit(static_cast<int>(code));
     }
-    MPI_Barrier(channel_);
+    const progress::Doing ending(Activity::Working, "the end of MPI");
+    watchdog_.disconnect();
     MPI_Finalize();
 }
 

@@ -9,17 +9,30 @@
 #include <string_view>
 #include <vector>
 
+#include "comm/watchdog.h"
 #include "core/error.h"
+#include "core/progress.h"
 
 namespace rankcheck {
 
 // This process's rank as a launcher set it, or -1. Needs no MPI runtime.
 int rank_from_launcher();
 
+// A step in which ranks wait for each other failed on some of them.
+class RanksFailed : public Error {
+  public:
+    RanksFailed(const Error& error, std::vector<StuckRank> failed) : Error(error), ranks(std::move(failed)) {}
+
+    std::vector<StuckRank> ranks;
+};
+
+// With the ranks that it befell, if it is a RanksFailed.
+Incident incident_of(const Error& error);
+
 class Control {
   public:
-    // Starts MPI, once in a process.
-    Control();
+    // Starts the watchdog and MPI, once in a process. `reporter` gets an incident until another takes its place.
+    Control(double timeout, Watchdog::Reporter reporter);
     Control(const Control&) = delete;
     Control& operator=(const Control&) = delete;
 
@@ -27,24 +40,45 @@ class Control {
     int size() const { return size_; }
     int local_rank() const { return local_rank_; }
     int local_size() const { return local_size_; }
-    const std::string& host() const { return host_; }
+    const std::string& host() const { return hosts_[rank_]; }
+    const Names& hosts() const { return hosts_; }
     static std::string mpi_version();
 
-    void set_timeout(double seconds) { timeout_ = seconds; }
+    // While it lives, `reporter` is what the watchdog tells of a hang, a crash or a signal.
+    class Reporting {
+      public:
+        Reporting(Control& control, Watchdog::Reporter reporter)
+            : watchdog_(control.watchdog_), outer_(watchdog_.exchange_reporter(std::move(reporter))) {}
+        ~Reporting() { watchdog_.exchange_reporter(std::move(outer_)); }
+        Reporting(const Reporting&) = delete;
+        Reporting& operator=(const Reporting&) = delete;
+
+      private:
+        Watchdog& watchdog_;
+        Watchdog::Reporter outer_;
+    };
+
+    // For an error on this rank alone, outside together().
+    [[noreturn]] void give_up(const std::string& message) { watchdog_.give_up(message); }
+
+    // Collective: whether any rank has had SIGUSR1.
+    bool asked_to_stop() const;
 
     // Every rank runs `step`, which talks to no other. If it throws on any rank, all throw the same Error.
-    // There is no deadline: a slow golden is not a hang.
+    // It may take any time while it uses the processor: a slow golden is not a hang.
     void together(const std::function<void()>& step);
 
-    // The same for a step in which ranks wait for each other. A failure breaks those waits.
+    // The same for a step in which ranks wait for each other. A failure breaks those waits, and each has the
+    // timeout.
     void together_talking(const std::function<void()>& step);
 
-    // Polls `done` within together_talking. Throws at the timeout, or when another rank has failed.
-    void wait(std::string_view what, const std::function<bool()>& done) const;
+    // Polls `done` within together_talking. Throws when another rank has failed.
+    void wait(progress::Activity activity, std::string_view what, const std::function<bool()>& done) const;
 
     std::vector<std::string> gather(const std::string& own) const;  // empty but on rank 0
     std::vector<std::string> all_gather(const std::string& own) const;
     std::string broadcast(const std::string& from_rank_0) const;
+    ExitCode of_rank_0(ExitCode own) const;
     bool any(bool own) const;
     std::vector<double> largest(std::vector<double> own) const;
     std::vector<double> sums_on_node(std::vector<double> own) const;
@@ -52,8 +86,8 @@ class Control {
     // The communicator of this rank's group, when the job is cut into consecutive groups of `ranks`. Collective.
     MPI_Comm group(int ranks);
 
-    // Whether this rank prints an Error: rank 0, or a rank that could not reach the others.
-    bool reports() const { return rank_ == 0 || alone_; }
+    // A new one of the ranks that give the same colour, which the caller frees. Collective.
+    MPI_Comm split(int colour) const;
 
     // Ends MPI. After a failure among waiting ranks that could hang, so this exits the process instead.
     void finish(ExitCode code);
@@ -63,6 +97,7 @@ class Control {
     void raise_alarm() const;
     std::vector<std::string> collect(const std::string& own, bool everywhere) const;
 
+    Watchdog watchdog_;
     MPI_Comm channel_ = MPI_COMM_NULL;
     MPI_Comm node_ = MPI_COMM_NULL;
     std::map<int, MPI_Comm> groups_;
@@ -70,10 +105,8 @@ class Control {
     int size_ = 1;
     int local_rank_ = 0;
     int local_size_ = 1;
-    std::string host_;
-    double timeout_ = 600;
+    Names hosts_;
     bool broken_ = false;
-    bool alone_ = false;
 };
 
 }  // namespace rankcheck

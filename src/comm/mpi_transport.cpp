@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <chrono>
 #include <deque>
 
 #include "comm/control.h"
@@ -53,8 +54,10 @@ class MpiTransport final : public Transport {
     }
 
     void wait() override {
-        control_.wait("work queued on the GPU", [this] { return device_.idle(); });
+        control_.wait(progress::Activity::Working, "work queued on the GPU", [this] { return device_.idle(); });
     }
+
+    double transfer_us() const override { return transfer_us_; }
 
   private:
     struct Staged {
@@ -83,11 +86,13 @@ class MpiTransport final : public Transport {
     }
 
     void complete(std::string_view what) {
-        control_.wait(what, [this] {
+        const auto began = std::chrono::steady_clock::now();
+        control_.wait(progress::Activity::Exchanging, what, [this] {
             int done = 0;
             MPI_Testall(static_cast<int>(requests_.size()), requests_.data(), &done, MPI_STATUSES_IGNORE);
             return done != 0;
         });
+        transfer_us_ += std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - began).count();
         for (const Staged& each : staged_) {
             if (each.target != nullptr) device_.upload(each.target, each.host);
         }
@@ -100,14 +105,17 @@ class MpiTransport final : public Transport {
     Device& device_;
     std::vector<MPI_Request> requests_;
     std::deque<Staged> staged_;
+    double transfer_us_ = 0;
 };
 
 }  // namespace
 
 std::unique_ptr<Transport> open_mpi_transport(const Control& control, MPI_Comm group, Device& device) {
+    int rank = 0;
     int size = 0;
+    MPI_Comm_rank(group, &rank);
     MPI_Comm_size(group, &size);
-    return std::make_unique<MpiTransport>(control.rank() % size, size, control, group, device);
+    return std::make_unique<MpiTransport>(rank, size, control, group, device);
 }
 
 }  // namespace rankcheck

@@ -1,19 +1,13 @@
-// Uses no call newer than NCCL 2.18, so that a node's own library will do.
-#include <nccl.h>
-
 #include <exception>
 
 #include "comm/control.h"
+#include "comm/nccl_check.h"
 #include "comm/transports.h"
 
 namespace rankcheck {
 namespace {
 
-void check_nccl(ncclResult_t status, const char* what) {
-    if (status == ncclSuccess) return;
-    const char* detail = ncclGetLastError(nullptr);
-    could_not_run("{} failed: {}{}{}", what, ncclGetErrorString(status), *detail != '\0' ? ": " : "", detail);
-}
+using progress::Activity;
 
 class NcclTransport final : public Transport {
   public:
@@ -27,69 +21,88 @@ class NcclTransport final : public Transport {
         if (rank == 0) check_nccl(ncclGetUniqueId(&id), "ncclGetUniqueId");
         MPI_Request request = MPI_REQUEST_NULL;
         MPI_Ibcast(&id, sizeof id, MPI_BYTE, 0, group, &request);
-        control.wait("sharing the NCCL id", [&] {
+        control.wait(Activity::Exchanging, "sharing the NCCL id", [&] {
             int done = 0;
             MPI_Test(&request, &done, MPI_STATUS_IGNORE);
             return done != 0;
         });
+        const progress::Doing connecting(Activity::Exchanging, "ncclCommInitRank");
         check_nccl(ncclCommInitRank(&comm_, size, id, rank), "ncclCommInitRank");
     }
 
     // After a failure a collective may be stuck, and the process is about to end.
     ~NcclTransport() override {
+        const progress::Doing ending(Activity::Exchanging, "ncclCommDestroy");
         if (std::uncaught_exceptions() == 0) ncclCommDestroy(comm_);
     }
 
     void exchange(const Messages& messages) override {
-        check_nccl(ncclGroupStart(), "ncclGroupStart");
-        ncclResult_t status = ncclSuccess;
-        for (const Send& send : messages.sends) {
-            if (status == ncclSuccess && send.bytes > 0) {
-                status = ncclSend(send.data, send.bytes, ncclUint8, send.peer, comm_, stream_);
-            }
-        }
-        for (const Receive& receive : messages.receives) {
-            if (status == ncclSuccess && receive.bytes > 0) {
-                status = ncclRecv(receive.data, receive.bytes, ncclUint8, receive.peer, comm_, stream_);
-            }
-        }
-        const ncclResult_t started = ncclGroupEnd();
-        check_nccl(status != ncclSuccess ? status : started, "a group of ncclSend and ncclRecv");
+        transfer("a group of ncclSend and ncclRecv", [&] { return nccl_exchange(messages, comm_, stream_); });
     }
 
     void all_gather(const std::byte* own, std::byte* all, int64_t bytes) override {
-        check_nccl(ncclAllGather(own, all, bytes, ncclUint8, comm_, stream_), "ncclAllGather");
+        transfer("ncclAllGather", [&] { return ncclAllGather(own, all, bytes, ncclUint8, comm_, stream_); });
     }
 
     void all_reduce(const std::byte* own, std::byte* sum, int64_t count) override {
-        check_nccl(ncclAllReduce(own, sum, count, ncclFloat32, ncclSum, comm_, stream_), "ncclAllReduce");
+        transfer("ncclAllReduce", [&] { return ncclAllReduce(own, sum, count, ncclFloat32, ncclSum, comm_, stream_); });
     }
 
-    // After an asynchronous error the stream may never drain, so this polls both.
+    // After an asynchronous error the stream may never drain, so this polls both. The marks tell a GPU that waits
+    // for its peers from one that has not got that far.
     void wait() override {
-        control_.wait("work queued on the GPU and NCCL", [this] {
-            ncclResult_t status = ncclSuccess;
-            check_nccl(ncclCommGetAsyncError(comm_, &status), "ncclCommGetAsyncError");
-            check_nccl(status, "an NCCL operation");
-            return device_.idle();
+        size_t reached = 0;
+        control_.wait(Activity::Working, kOwnWork, [&] {
+            check_nccl_async(comm_);
+            const bool idle = device_.idle();
+            for (; reached < edges_.size() && device_.reached(edges_[reached].mark); ++reached) {
+                progress::turn_to(reached % 2 == 0 ? Activity::Exchanging : Activity::Working, edges_[reached].then);
+            }
+            return idle;
         });
+        for (size_t i = 0; i < edges_.size(); i += 2)
+            transfer_us_ += device_.between_us(edges_[i].mark, edges_[i + 1].mark);
+        edges_.clear();
     }
 
+    double transfer_us() const override { return transfer_us_; }
     void* nccl_comm() const override { return comm_; }
 
   private:
+    static constexpr const char* kOwnWork = "work queued on the GPU";
+
+    // Where a transfer begins or ends in the stream, and what the GPU does from there on.
+    struct Edge {
+        int mark;
+        const char* then;
+    };
+
+    // The first call to a peer blocks until the two have connected.
+    template <class Call>
+    void transfer(const char* what, const Call& call) {
+        const progress::Doing calling(Activity::Exchanging, what);
+        edges_.push_back({device_.mark(), what});
+        const ncclResult_t status = call();
+        edges_.push_back({device_.mark(), kOwnWork});
+        check_nccl(status, what);
+    }
+
     const Control& control_;
     Device& device_;
     cudaStream_t stream_;
     ncclComm_t comm_ = nullptr;
+    std::vector<Edge> edges_;  // since the last wait
+    double transfer_us_ = 0;
 };
 
 }  // namespace
 
 std::unique_ptr<Transport> open_nccl_transport(const Control& control, MPI_Comm group, Device& device) {
+    int rank = 0;
     int size = 0;
+    MPI_Comm_rank(group, &rank);
     MPI_Comm_size(group, &size);
-    return std::make_unique<NcclTransport>(control.rank() % size, size, control, group, device);
+    return std::make_unique<NcclTransport>(rank, size, control, group, device);
 }
 
 std::string nccl_version() {

@@ -53,6 +53,9 @@ class Transport {
     // Until all that was queued here and on the device is done.
     virtual void wait() = 0;
 
+    // The time that its transfers have taken so far, waits for other ranks included. Current after wait().
+    virtual double transfer_us() const { return 0; }
+
     // The ncclComm_t underneath, if there is one.
     virtual void* nccl_comm() const { return nullptr; }
 

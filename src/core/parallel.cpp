@@ -7,6 +7,8 @@
 #include <cstdlib>
 #include <exception>
 
+#include "core/progress.h"
+
 namespace rankcheck {
 
 void parallel_for(int64_t count, const std::function<void(int64_t)>& body) {
@@ -15,6 +17,7 @@ void parallel_for(int64_t count, const std::function<void(int64_t)>& body) {
     for (int64_t i = 0; i < count; ++i) {
         try {
             body(i);
+            progress::tick();
         } catch (...) {
 #pragma omp critical
             failure = std::current_exception();

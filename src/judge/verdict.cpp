@@ -7,11 +7,19 @@
 namespace rankcheck {
 namespace {
 
-Names failed_tests(const Expectation& expectation, std::span<const double> actual, const Shares& shares) {
+FirstWrong find_wrong(const Expectation& expectation, std::span<const double> actual) {
+    FirstWrong first;
+    for (int64_t i = 0; i < std::ssize(actual); ++i) {
+        if (element_share(expectation, i, actual[i]) > 1 && first.count++ == 0)
+            first = {1, i, actual[i], expectation.reference()[i]};
+    }
+    return first;
+}
+
+Names failed_tests(const Expectation& expectation, std::span<const double> actual, const Shares& shares,
+                   int64_t wrong) {
     Names reasons;
     if (shares.largest() <= 1) return reasons;
-    int64_t wrong = 0;
-    for (int64_t i = 0; i < std::ssize(actual); ++i) wrong += element_share(expectation, i, actual[i]) > 1 ? 1 : 0;
     if (wrong > 0) {
         const char* how = expectation.bit_exact ? "not the bits that were sent"
                           : shares.bound > 1    ? "further off than rounding allows"
@@ -47,7 +55,8 @@ Verdict judge(const Expectation& expectation, std::span<const double> actual, co
     bool passes = true;
     if (criteria.gate != Gate::Table) {
         passes = verdict.shares.largest() <= 1;
-        verdict.reasons = failed_tests(expectation, actual, verdict.shares);
+        if (!passes) verdict.first_wrong = find_wrong(expectation, actual);
+        verdict.reasons = failed_tests(expectation, actual, verdict.shares, verdict.first_wrong.count);
     }
     if (criteria.gate != Gate::Bound && !verdict.table_pass) {
         passes = false;

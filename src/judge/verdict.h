@@ -24,12 +24,21 @@ struct Criteria {
     TableLimit table;
 };
 
+// The elements that are outside their own limits.
+struct FirstWrong {
+    int64_t count = 0;
+    int64_t index = 0;
+    double actual = 0;
+    double golden = 0;
+};
+
 struct Verdict {
     Status status = Status::Fail;
     Metrics metrics;
     Shares shares;
     bool table_pass = false;
     Names reasons;  // a line for each test that it did not pass
+    FirstWrong first_wrong;
 };
 
 Verdict judge(const Expectation& expectation, std::span<const double> actual, const Criteria& criteria);

@@ -21,6 +21,8 @@ struct Place {
     std::string device;
     std::string uuid;
     int device_index = -1;  // -1 without a GPU
+    std::string bus_id;
+    int pid = 0;
 
     // "host node1, GPU 2 (NVIDIA H100)"
     std::string text() const;
@@ -34,6 +36,7 @@ struct RankResult {
     std::vector<Offender> worst;
     std::string kernel;
     std::optional<double> time_us;
+    std::optional<double> own_us;  // the part of that outside transfers
     std::optional<int64_t> bytes_sent;
     std::optional<uint64_t> digest;  // of the output
     std::string timestamp;

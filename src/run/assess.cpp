@@ -87,6 +87,7 @@ void assess_side_effects(RankResult& row, const Trial& trial, const std::vector<
         for (const std::string& reason : trip.verdict.reasons) reasons.push_back("on the return trip, " + reason);
         if (row.worst.empty()) {
             row.worst = trip.worst;
+            row.verdict.first_wrong = trip.verdict.first_wrong;
             row.diagnosis = trip.diagnosis;
         }
         row.verdict.shares.bound = std::max(row.verdict.shares.bound, trip.verdict.shares.bound);

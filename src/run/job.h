@@ -11,6 +11,9 @@ namespace rankcheck {
 // `settings` is all else that the ranks must have in common to stay in step.
 std::vector<Plan> plan_job(Control& control, const Selection& selection, const std::string& settings);
 
+// Collective. Refuses a `text` that differs from rank 0's.
+void require_same_everywhere(Control& control, const std::string& text);
+
 Names names_of(const std::vector<Plan>& plans);
 
 }  // namespace rankcheck

@@ -1,5 +1,7 @@
 #include "run/machine.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <set>
 
@@ -28,21 +30,62 @@ MachineRequest fit_request(MachineRequest request, const Plugin& plugin) {
 
 Machine::Machine(Control& control, const MachineRequest& request) : control_(control) {
     share_cores(control.local_size());
+    progress::enter_step("opening the device");
     const bool cuda = wants_cuda(request);
-    Place place{.host = control.host()};
-    control.together([&] {
-        // Where the scheduler shows each rank one GPU, that one has index 0.
-        if (cuda) place.device_index = control.local_rank() % probe_.devices;
-        device_ = cuda ? open_cuda_device(place.device_index) : open_cpu_device();
-        place.device = device_->name();
-        place.uuid = device_->uuid();
-    });
-    places_ = from_messages<Place>(control.all_gather(to_message(place)));
+    open_device(cuda);
     choose_transport(request);
     if (request.limit.empty()) return;
     note_ = request.limit + (!cuda           ? ", so this ran on the CPU and says nothing about any GPU"
                              : note_.empty() ? ""
                                              : "; " + note_);
+}
+
+void Machine::open_device(bool cuda) {
+    Place place{.host = control_.host(), .pid = getpid()};
+    control_.together([&] {
+        const progress::Doing opening(progress::Activity::Working, "opening the GPU");
+        // Where the scheduler shows each rank one GPU, that one has index 0.
+        if (cuda) place.device_index = control_.local_rank() % probe_.devices;
+        device_ = cuda ? open_cuda_device(place.device_index) : open_cpu_device();
+        place.device = device_->name();
+        place.uuid = device_->uuid();
+        place.bus_id = device_->bus_id();
+    });
+    places_ = from_messages<Place>(control_.all_gather(to_message(place)));
+}
+
+void Machine::use_host_unless_nccl() {
+    if (nccl_ || device_->backend() == Backend::Cpu) return;
+    open_device(false);
+    note_ += std::string(note_.empty() ? "" : "; ") +
+             "over MPI the buffers are the host's, so this says nothing about any GPU";
+}
+
+std::unique_ptr<Collectives> Machine::collectives() {
+    if (!nccl_) return open_mpi_collectives(control_.group(control_.size()));
+    return open_nccl_collectives(control_, transport(control_.size()), *device_);
+}
+
+Machine::Library Machine::open_library(MPI_Comm group) {
+    if (!nccl_) return {nullptr, open_mpi_collectives(group)};
+    Library library{open_nccl_transport(control_, group, *device_)};
+    library.collectives = open_nccl_collectives(control_, *library.transport, *device_);
+    return library;
+}
+
+double Machine::free_bytes() {
+    double bytes = 0;
+    control_.together([&] {
+        const std::optional<size_t> on_gpu = device_->free_memory();
+        bytes = on_gpu ? static_cast<double>(*on_gpu) / static_cast<double>(ranks_on_device())
+                       : std::min(available_host_memory() / control_.local_size(), address_space_limit());
+    });
+    return bytes;
+}
+
+void Machine::close() {
+    progress::enter_step("closing the transport");
+    control_.together_talking([&] { transports_.clear(); });
 }
 
 bool Machine::wants_cuda(const MachineRequest& request) {
@@ -106,6 +149,7 @@ void Machine::choose_transport(const MachineRequest& request) {
 Transport& Machine::transport(int ranks) {
     std::unique_ptr<Transport>& transport = transports_[ranks];
     if (transport) return *transport;
+    progress::enter_step("connecting");
     MPI_Comm group = control_.group(ranks);
     control_.together_talking(
         [&] { transport = (nccl_ ? open_nccl_transport : open_mpi_transport)(control_, group, *device_); });
@@ -116,11 +160,7 @@ PluginSite Machine::plugin_site(int ranks) {
     const Transport& own = transport(ranks);
     PluginSite site{own.rank(), device_->backend(), places_[control_.rank()].device_index, control_.group(ranks),
                     own.nccl_comm()};
-    control_.together([&] {
-        const std::optional<size_t> on_gpu = device_->free_memory();
-        site.free_bytes = on_gpu ? static_cast<double>(*on_gpu) / static_cast<double>(ranks_on_device())
-                                 : std::min(available_host_memory() / control_.local_size(), address_space_limit());
-    });
+    site.free_bytes = free_bytes();
     return site;
 }
 

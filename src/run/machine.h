@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 
+#include "comm/collectives.h"
 #include "comm/control.h"
 #include "comm/transport.h"
 #include "ops/plan.h"
@@ -33,6 +34,25 @@ class Machine {
     // Of this rank's group, when the job is cut into consecutive groups of `ranks`.
     Transport& transport(int ranks);
 
+    // The transport's own collectives, over the whole job.
+    std::unique_ptr<Collectives> collectives();
+
+    // The same over `group`, whose ranks alone call this, within together_talking.
+    struct Library {
+        std::unique_ptr<Transport> transport;
+        std::unique_ptr<Collectives> collectives;
+    };
+    Library open_library(MPI_Comm group);
+
+    // For MPI's own collectives, which take host memory.
+    void use_host_unless_nccl();
+
+    // This rank's share of the device's memory.
+    double free_bytes();
+
+    // Ends the transports under the timeout, so that a hang in that comes before the verdict.
+    void close();
+
     // What a plugin is told of this rank and of that group.
     PluginSite plugin_site(int ranks);
 
@@ -43,6 +63,7 @@ class Machine {
     void check_memory(const std::vector<Plan>& plans) const;
 
   private:
+    void open_device(bool cuda);
     bool wants_cuda(const MachineRequest& request);
     void choose_transport(const MachineRequest& request);
     int64_t ranks_on_device() const;

@@ -23,6 +23,9 @@ class Recorder final : public Transport {
     void all_gather(const std::byte* own, std::byte* all, int64_t bytes) override;
     void all_reduce(const std::byte* own, std::byte* sum, int64_t count) override;
     void wait() override { inner_.wait(); }
+    double transfer_us() const override { return inner_.transfer_us(); }
+
+    void forget() { log_ = {}; }
 
     const Messages& log() const { return log_; }
     bool library_summed() const { return summed_bytes_ > 0; }

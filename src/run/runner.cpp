@@ -6,9 +6,8 @@
 #include "io/out_folder.h"
 #include "io/toml.h"
 #include "plugin/descriptor.h"
-#include "report/messages.h"
 #include "run/assess.h"
-#include "run/audit.h"
+#include "run/case_run.h"
 #include "run/goldens.h"
 #include "run/job.h"
 #include "run/ledger.h"
@@ -85,6 +84,7 @@ class Runner {
     }
 
     void run_case(const Plan& plan) {
+        progress::enter_case(plan.name());
         if (!plugin_) return run_trial(plan, plan.op());
         const PluginSite site = machine_->plugin_site(plan.ranks());
         std::optional<Descriptor> descriptor;
@@ -103,104 +103,22 @@ class Runner {
     }
 
     void run_trial(const Plan& plan, const Implementation& code) {
-        const int job_rank = control_.rank();
-        Transport& transport = machine_->transport(plan.ranks());
-        const Inputs inputs = plan.inputs(options_.seed, job_rank);
-        std::vector<HostInput> own;
-        std::optional<Trial> trial;
-        control_.together(in_case(plan, [&] {
-            own = read_inputs(inputs, transport.rank());
-            if (!options_.goldens.empty()) {
-                require_same_case(stored_case_folder(options_.goldens, plan.name()), plan, options_.seed, job_rank,
-                                  &own);
-            }
-            trial.emplace(plan, code, own, machine_->device(), transport,
-                          injection_ ? injection_->fault_on(job_rank) : nullptr);
-        }));
-        control_.together_talking(in_case(plan, [&] { trial->run(); }));
-        fault_applied_ = fault_applied_ || trial->fault_applied();
-
-        Expectation expectation;
-        std::vector<double> actual;
-        RankResult row;
-        control_.together(in_case(plan, [&] {
-            expectation = options_.goldens.empty()
-                              ? plan.expect(inputs, transport.rank())
-                              : read_expectation(stored_case_folder(options_.goldens, plan.name()), job_rank);
-            actual = trial->read("out");
-            row = assess_output(expectation, actual,
-                                {options_.gate, table_.limit(plan.type().name, plan.dtype(), plan.format())}, job_rank);
-            explain_with_case(row, expectation, actual, plan, inputs);
-            assess_side_effects(row, *trial, own);
-            row.kernel = trial->kernel_names();
-            row.time_us = trial->time_us();
-            if (!trial->out_of_sight()) row.bytes_sent = trial->recorder().bytes_sent();
-        }));
-
-        CaseResult result = result_for(plan, replay(plan));
-        result.rows = from_messages<RankResult>(control_.gather(to_message(row)));
-        if (control_.any(row.verdict.status == Status::Fail)) result.suspects = find_suspects(*trial, row);
-        if (trial->out_of_sight()) add_suspects_from_outputs(result, plan);
-        // No declaration excuses data that changed in memory or on its way.
-        const auto damaged = [](const Suspect& each) { return contains({"input", "memory", "transfer"}, each.stage); };
-        if (std::any_of(result.suspects.begin(), result.suspects.end(), damaged)) {
-            for (RankResult& each : result.rows) each.hint.clear();
-        }
-        const bool keeps = options_.keep == Keep::Failed ? control_.any(row.verdict.status != Status::Pass)
-                                                         : options_.keep != Keep::None;
+        const CaseRun run(control_, *machine_, plan, code,
+                          {options_.seed,
+                           {options_.gate, table_.limit(plan.type().name, plan.dtype(), plan.format())},
+                           injection_,
+                           options_.goldens.empty() ? "" : stored_case_folder(options_.goldens, plan.name())});
+        fault_applied_ = fault_applied_ || run.fault_applied();
+        progress::enter_step("saving");
         control_.together([&] {
-            if (ledger_) ledger_->add(std::move(result));
-            if (keeps) save(*trial, own, expectation, actual);
-        });
-    }
-
-    // Names the case in an error that does not.
-    static std::function<void()> in_case(const Plan& plan, std::function<void()> step) {
-        return [&plan, step = std::move(step)] {
-            try {
-                step();
-            } catch (Error& error) {
-                if (error.code() == ExitCode::CouldNotRun) error.add_context(plan.source().subject());
-                throw;
+            if (options_.keep == Keep::Failed ? !run.passed() : options_.keep != Keep::None) {
+                run.save(case_folder(folder_, plan.name()), options_.keep != Keep::Golden);
             }
-        };
-    }
-
-    // Empty but on rank 0.
-    std::vector<Suspect> find_suspects(const Trial& trial, const RankResult& row) {
-        Evidence own;
-        control_.together(
-            in_case(trial.plan(), [&] { own = examine(trial, row.rank, row.verdict.status == Status::Fail); }));
-        const std::vector<Evidence> all = from_messages<Evidence>(control_.gather(to_message(own)));
-        std::vector<Suspect> suspects;
-        for (auto first = all.begin(); first != all.end(); first += trial.plan().ranks()) {
-            const std::vector<Evidence> group(first, first + trial.plan().ranks());
-            if (std::none_of(group.begin(), group.end(), [](const Evidence& each) { return each.failed; })) continue;
-            for (const Suspect& suspect : name_suspects(group)) suspects.push_back(suspect);
-        }
-        return suspects;
-    }
-
-    // For the groups in which no guard band or input has named anyone.
-    static void add_suspects_from_outputs(CaseResult& result, const Plan& plan) {
-        const std::vector<int> named = result.suspect_ranks();
-        for (const Suspect& suspect : suspects_from_outputs(result, plan)) {
-            const auto same_group = [&](int rank) { return rank / plan.ranks() == suspect.rank / plan.ranks(); };
-            if (std::none_of(named.begin(), named.end(), same_group)) result.suspects.push_back(suspect);
-        }
-    }
-
-    void save(const Trial& trial, const std::vector<HostInput>& inputs, const Expectation& expectation,
-              const std::vector<double>& actual) const {
-        const Plan& plan = trial.plan();
-        RankFileHeader header = header_for(plan, options_.seed, control_.rank(), inputs);
-        header.inject = info_.inject;
-        write_rank_file(case_folder(folder_, plan.name()), header, expectation, [&](Hdf5File& file) {
-            write_inputs(file, inputs);
-            if (options_.keep == Keep::Golden) return;
-            file.write("/actual/out", expectation.shape, plan.dtype(), actual);
-            const std::string trip = plan.op().round_trip();
-            if (!trip.empty()) file.write("/actual/" + trip, inputs.front().spec.shape, plan.dtype(), trial.read(trip));
+        });
+        control_.together([&] {
+            CaseResult result = run.result();
+            result.replay = replay(plan);
+            if (ledger_) ledger_->add(std::move(result));
         });
     }
 
@@ -233,7 +151,7 @@ class Runner {
         control_.together([&] {
             if (ledger_) code = ledger_->finish(doubt);
         });
-        return static_cast<ExitCode>(std::stoi(control_.broadcast(std::to_string(static_cast<int>(code)))));
+        return control_.of_rank_0(code);
     }
 
     Control& control_;

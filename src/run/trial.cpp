@@ -1,5 +1,7 @@
 #include "run/trial.h"
 
+#include "core/progress.h"
+
 namespace rankcheck {
 
 std::vector<HostInput> read_inputs(const Inputs& inputs, int rank) {
@@ -28,16 +30,27 @@ Trial::Trial(const Plan& plan, const Implementation& code, const std::vector<Hos
 void Trial::run() {
     // The poison is in place first, even for code that starts on a stream of its own.
     recorder_.wait();
-    device_.start_timer();
+    device_.forget_marks();
+    const double transfers_before = recorder_.transfer_us();
+    const int start = device_.mark();
+    if (injector_) injector_->before_run();
     code_.run(*this);
     if (injector_) injector_->after_run(buffer("out"));
-    device_.stop_timer();
+    const int end = device_.mark();
     recorder_.wait();
-    time_us_ = device_.elapsed_us();
+    time_us_ = device_.between_us(start, end);
+    own_us_ = time_us_ - (recorder_.transfer_us() - transfers_before);
+}
+
+void Trial::queue_unrecorded() {
+    code_.run(*this);
+    steps_.clear();
+    recorder_.forget();
 }
 
 void Trial::launch(std::string_view stage, const kernels::Call& call) {
     steps_.push_back({std::string(stage), call});
+    progress::turn_to(progress::Activity::Working, fmt::format("stage {}", stage));
     const std::string_view kernel = injector_ ? injector_->launch(call) : kernels::launch(device_, call);
     if (!contains(kernels_, kernel)) kernels_.emplace_back(kernel);
 }
@@ -46,6 +59,8 @@ void* Trial::hand_over(const std::string& name) {
     out_of_sight_ = true;
     kernels_.push_back(name);
     if (injector_) injector_->contribute(first_values());
+    // A collective may be waiting for other ranks at any time.
+    progress::turn_to(plan_.type().communicates ? progress::Activity::Exchanging : progress::Activity::Working, name);
     return device_.stream();
 }
 

@@ -32,6 +32,9 @@ class Trial final : public Execution {
     // Talks to the other ranks, and waits for the end.
     void run();
 
+    // For timing: queues the steps once more, and keeps no note of them.
+    void queue_unrecorded();
+
     std::byte* buffer(std::string_view name) override { return buffers_.find(name); }
     Transport& transport() override { return recorder_; }
     void poison(std::byte* target, int64_t bytes) override { device_.poison(target, bytes); }
@@ -46,6 +49,7 @@ class Trial final : public Execution {
     const Recorder& recorder() const { return recorder_; }
     const std::vector<Step>& steps() const { return steps_; }
     double time_us() const { return time_us_; }
+    double own_us() const { return own_us_; }            // outside transfers
     bool out_of_sight() const { return out_of_sight_; }  // its steps and messages, as with a plugin
     bool fault_applied() const { return injector_ && injector_->applied(); }
 
@@ -64,6 +68,7 @@ class Trial final : public Execution {
     std::vector<Step> steps_;
     Names kernels_;
     double time_us_ = 0;
+    double own_us_ = 0;
     bool out_of_sight_ = false;
 };
 

@@ -64,7 +64,7 @@ class Scoreboard {
         title("fault, caught by");
         Names untried;
         for (const Fault& fault : faults()) {
-            if (!fault.harmless) {
+            if (fault.changes_results()) {
                 tally_of(fault.name).runs > 0 ? tally_row(fault.name, tally_of(fault.name))
                                               : untried.push_back(fault.name);
             }
@@ -74,9 +74,9 @@ class Scoreboard {
         for (const Fault& fault : faults()) {
             if (fault.harmless) tally_row(fault.name, tally_of(fault.name));
         }
-        const size_t tried =
-            std::count_if(faults().begin(), faults().end(), [](const Fault& fault) { return !fault.harmless; }) -
-            untried.size();
+        const size_t tried = std::count_if(faults().begin(), faults().end(),
+                                           [](const Fault& fault) { return fault.changes_results(); }) -
+                             untried.size();
         row(
             "\nin all", "of", [](size_t rule) { return kRuleNames[rule]; }, 1);
         row("faults caught", tried, [&](size_t rule) { return tried - missed(rule).size(); });

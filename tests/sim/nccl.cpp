@@ -8,6 +8,7 @@
 #include "tests/sim/memory.h"
 #include "tests/sim/nccl_comm.h"
 #include "tests/sim/nccl_group.h"
+#include "tests/sim/nccl_reduce.h"
 #include "tests/sim/stream.h"
 #include "tests/sim/violation.h"
 
@@ -95,26 +96,21 @@ sim::NcclCall collective(ncclComm_t comm, const std::string& signature, Span sen
 }
 
 // The order of the sum is the same on all ranks, and changes from call to call so that nothing relies on one.
+// With a `root`, only that rank receives.
 sim::NcclCall reduction(const char* name, Span send, void* receive, size_t count,
-                        std::pair<ncclDataType_t, ncclRedOp_t> kind, ncclComm_t comm) {
+                        std::pair<ncclDataType_t, ncclRedOp_t> kind, ncclComm_t comm, int root = -1) {
     const size_t bytes = bytes_of(count, kind.first);
-    if (kind.first != ncclFloat32 || kind.second != ncclSum) {
-        throw sim::Violation("{}: only sums of ncclFloat32 are emulated", name);
-    }
+    const sim::Reducer reducer(kind.first, kind.second, comm);
     const size_t stride = send.bytes == bytes ? 0 : bytes;
-    require_buffers(name, send, {receive, bytes}, comm->rank * stride);
-    sim::NcclCall call =
-        collective(comm, fmt::format("{}(count {}, float sum)", name, count), {send.data, bytes}, stride);
-    call.deliver = [receive, count, first = ++comm->reductions](const Parts& parts) {
-        for (size_t i = 0; i < count; ++i) {
-            float sum = 0;
-            for (size_t part = 0; part < parts.size(); ++part) {
-                float term = 0;
-                std::memcpy(&term, &parts[(first + part) % parts.size()][i * sizeof term], sizeof term);
-                sum += term;
-            }
-            static_cast<float*>(receive)[i] = sum;
-        }
+    const bool receives = root < 0 || root == comm->rank;
+    require_buffers(name, send, {receives ? receive : send.data, bytes}, comm->rank * stride);
+    sim::NcclCall call = collective(
+        comm,
+        fmt::format("{}(count {}, {}{})", name, count, reducer.text(), root < 0 ? "" : fmt::format(", root {}", root)),
+        {send.data, bytes}, stride);
+    call.prepare = [reducer](std::span<std::byte> values) { reducer.premultiply(values); };
+    call.deliver = [=, first = ++comm->reductions](const Parts& parts) {
+        if (receives) reducer.reduce(parts, first, receive);
     };
     return call;
 }
@@ -201,6 +197,15 @@ ncclResult_t ncclAllReduce(const void* sendbuff, void* recvbuff, size_t count, n
                            ncclComm_t comm, cudaStream_t stream) {
     return issue(stream, count, [&] {
         return reduction("ncclAllReduce", {sendbuff, bytes_of(count, datatype)}, recvbuff, count, {datatype, op}, comm);
+    });
+}
+
+ncclResult_t ncclReduce(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype, ncclRedOp_t op,
+                        int root, ncclComm_t comm, cudaStream_t stream) {
+    return issue(stream, count, [&] {
+        require_rank(comm, root, "root");
+        return reduction("ncclReduce", {sendbuff, bytes_of(count, datatype)}, recvbuff, count, {datatype, op}, comm,
+                         root);
     });
 }
 

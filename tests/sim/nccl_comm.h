@@ -5,12 +5,14 @@
 #include <nccl.h>
 
 #include <functional>
+#include <vector>
 
 struct ncclComm {
     MPI_Comm mpi = MPI_COMM_NULL;
     int rank = 0;
     int size = 0;
     unsigned reductions = 0;
+    std::vector<std::pair<ncclDataType_t, double>> premultipliers;  // of its own operators, from ncclNumOps on
 };
 
 namespace rankcheck::sim {

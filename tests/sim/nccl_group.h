@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,9 @@ struct NcclCall {
     std::string signature;  // kind, count, type, operator and root, on which both ends must agree
     std::vector<Outgoing> sends;
     std::vector<int> sources;
+
+    // Optional: changes the copy of each send before it leaves.
+    std::function<void(std::span<std::byte>)> prepare;
 
     // Given what each of `sources` sent.
     std::function<void(const std::vector<std::vector<std::byte>>&)> deliver;

@@ -210,6 +210,10 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
     });
 }
 
+cudaError_t cudaEventQuery(cudaEvent_t event) {
+    return runtime_call([&] { return event->marker.advance() ? cudaSuccess : cudaErrorNotReady; });
+}
+
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned int /*flags*/) {
     return runtime_call([&] {
         sim::enqueue(stream, {"cudaStreamWaitEvent", [marker = event->marker] { return marker.advance(); }});

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <csignal>
 #include <thread>
 
 #include "run/faults/fault.h"
@@ -128,6 +129,15 @@ std::vector<Fault> memory_faults() {
              [](const Rig& rig, const Region& out) {
                  rig.memory().write(out.data + out.count * size_of(out.dtype), Bytes(size_of(out.dtype)));
              }},
+        {.name = "hang",
+         .summary = "the rank stops before its first step, as a hung GPU or driver would make it (nccl-tests#217)",
+         .fatal =
+             [] {
+                 while (true) std::this_thread::sleep_for(std::chrono::hours(1));
+             }},
+        {.name = "crash",
+         .summary = "the rank dies of SIGSEGV before its first step",
+         .fatal = [] { std::raise(SIGSEGV); }},
         {.name = "slow",
          .summary = "the rank starts 0.1 s late (aiter#3514)",
          .harmless = true,

@@ -53,7 +53,7 @@ struct Region {
     void edit(const Rig& rig, const std::function<void(std::span<float>)>& change) const;
 };
 
-// A fault has one of the four actions.
+// A fault has one of the five actions.
 struct Fault {
     std::string name;
     std::string summary;
@@ -72,6 +72,11 @@ struct Fault {
 
     // Spoils the finished output.
     std::function<void(const Rig&, const Region&)> on_output;
+
+    // Never returns, so `selftest` leaves it out. It strikes before the rank's first step.
+    void (*fatal)() = nullptr;
+
+    bool changes_results() const { return !harmless && fatal == nullptr; }
 };
 
 // A fault in the calls of one kernel family. `fits` also gets the case's dtype.

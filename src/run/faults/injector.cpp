@@ -53,6 +53,10 @@ Injection parse_injection(const std::string& text, int job_ranks) {
     return {&*fault, rank};
 }
 
+void Injector::before_run() const {
+    if (fault_.fatal != nullptr) fault_.fatal();
+}
+
 void Injector::contribute(const Region& region) {
     if (!fault_.on_contribution || applied_ || region.count == 0) return;
     fault_.on_contribution(rig_, region);

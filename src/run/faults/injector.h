@@ -23,6 +23,8 @@ class Injector {
   public:
     Injector(const Fault& fault, Rig rig) : fault_(fault), rig_(rig) {}
 
+    void before_run() const;
+
     // `region` is about to be read.
     void contribute(const Region& region);
 

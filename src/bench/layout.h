@@ -1,0 +1,20 @@
+// nccl-tests' text, as of its version 2.17, which sites' scrapers read. All that is ours is in comment lines.
+#pragma once
+
+#include "bench/options.h"
+#include "bench/pairs.h"
+#include "perflog/perf_run.h"
+
+namespace rankcheck {
+
+std::string layout_header(const BenchOptions& options, const RunInfo& info);
+std::string layout_row(const PerfRow& row);
+std::string layout_pairs(const std::vector<PairResult>& pairs, int ranks, int64_t bytes);
+
+// Speed-up and error side by side, at each format's largest size. Empty if the rows have none.
+std::string layout_formats(const PerfRun& run);
+
+// `floor` is "OK", "FAILED" or "".
+std::string layout_footer(const PerfRun& run, std::string_view floor);
+
+}  // namespace rankcheck

@@ -1,0 +1,66 @@
+#include "bench/pairs.h"
+
+#include <map>
+
+#include "core/statistics.h"
+
+namespace rankcheck {
+
+int pair_rounds(int ranks) {
+    return ranks % 2 == 0 ? ranks - 1 : ranks;
+}
+
+// Ranks whose sum is the round meet. The one that this leaves alone meets the last of an even number.
+int partner_in_round(int rank, int round, int ranks) {
+    const int circle = pair_rounds(ranks);
+    if (rank == circle) return static_cast<int>(int64_t{round} * (ranks / 2) % circle);
+    const int partner = (round - rank + circle) % circle;
+    return partner == rank && circle < ranks ? circle : partner;
+}
+
+std::vector<bool> slow_pairs(const std::vector<PairResult>& pairs) {
+    std::map<bool, std::vector<double>> by_kind;
+    for (const PairResult& pair : pairs) by_kind[pair.same_host].push_back(pair.bus_bw);
+    // One slow rank of three is in two pairs of three, so the median would not do.
+    std::map<bool, double> usual;
+    for (const auto& [kind, bandwidths] : by_kind) usual[kind] = percentile(bandwidths, 0.75);
+    std::vector<bool> slow;
+    for (const PairResult& pair : pairs) slow.push_back(pair.bus_bw < usual[pair.same_host] / 2);
+    return slow;
+}
+
+std::vector<Suspect> blame_pairs(const std::vector<PairResult>& pairs, std::vector<bool> marked,
+                                 const std::string& how) {
+    struct Count {
+        int marked = 0;
+        int all = 0;
+    };
+    std::vector<Suspect> suspects;
+    while (true) {
+        std::map<std::pair<int, bool>, Count> counts;
+        for (size_t i = 0; i < pairs.size(); ++i) {
+            for (const int rank : {pairs[i].low, pairs[i].high}) {
+                Count& count = counts[{rank, pairs[i].same_host}];
+                count = {count.marked + (marked[i] ? 1 : 0), count.all + 1};
+            }
+        }
+        int worst = -1;
+        Count most{1, 0};
+        for (const auto& [whose, count] : counts) {
+            if (count.marked <= most.marked || 2 * count.marked <= count.all) continue;
+            worst = whose.first;
+            most = count;
+        }
+        if (worst < 0) break;
+        suspects.push_back(
+            {worst, -1, "pairs", fmt::format("{} of its {} pairs of one kind are {}", most.marked, most.all, how)});
+        for (size_t i = 0; i < pairs.size(); ++i)
+            marked[i] = marked[i] && pairs[i].low != worst && pairs[i].high != worst;
+    }
+    for (size_t i = 0; i < pairs.size(); ++i) {
+        if (marked[i]) suspects.push_back({pairs[i].high, pairs[i].low, "pairs", "this pair is " + how});
+    }
+    return suspects;
+}
+
+}  // namespace rankcheck

@@ -1,0 +1,36 @@
+#include "bench/planted.h"
+
+#include <thread>
+
+#include "core/error.h"
+
+namespace rankcheck {
+
+PlantedFault::PlantedFault(const std::string& text, int job_rank, int job_ranks, bool for_collective) {
+    if (text.empty()) return;
+    injection_ = parse_injection(text, job_ranks);
+    here_ = injection_->fault_on(job_rank);
+    const Names taken = {"bit-flip", "link-bit-flip", "output-bit-flip", "slow", "hang", "crash"};
+    if (for_collective && !contains(taken, injection_->fault->name)) {
+        bad_input("--inject {} needs an operator; a collective takes {}", injection_->fault->name, join(taken, ", "));
+    }
+}
+
+bool PlantedFault::strikes(std::string_view name) {
+    const bool is_it = here_ != nullptr && here_->name == name;
+    note_applied(is_it);
+    return is_it;
+}
+
+void PlantedFault::before_call(int64_t bytes) {
+    if (here_ == nullptr) return;
+    if (here_->fatal != nullptr) here_->fatal();
+    // As if the rank first had to move its data at 100 MB/s.
+    if (strikes("slow")) std::this_thread::sleep_for(std::chrono::microseconds(2000 + bytes / 100));
+}
+
+std::optional<Injection> PlantedFault::in_operator() const {
+    return injection_ && injection_->fault->name != "slow" ? injection_ : std::nullopt;
+}
+
+}  // namespace rankcheck

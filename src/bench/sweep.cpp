@@ -1,0 +1,82 @@
+#include "bench/sweep.h"
+
+#include "run/job.h"
+#include "run/ledger.h"
+
+namespace rankcheck {
+namespace {
+
+// As nccl-tests does, it lowers the largest size to what fits, and says so.
+void fit_to_memory(BenchOptions& options, Machine& machine, Control& control) {
+    constexpr double kBuffers = 3.5;  // send, receive, scratch, and room for the library's own
+    const double room = -control.largest({-machine.free_bytes() / kBuffers})[0];
+    if (static_cast<double>(options.max_bytes) <= room) return;
+    if (static_cast<double>(options.min_bytes) > room) {
+        bad_input("-b {} cannot fit in memory: a rank has room for sizes up to {}", options.min_bytes, byte_size(room));
+    }
+    options.max_bytes = static_cast<int64_t>(room);
+    if (control.rank() == 0) fmt::print("#\n# Reducing maxBytes to {} due to memory limitation\n", options.max_bytes);
+}
+
+RunInfo describe_bench(const BenchOptions& options, const Machine& machine, const PlantedFault& fault) {
+    RunInfo info = start_run_info(options.command);
+    info.versions.erase("hdf5");
+    info.inject = fault.injection() ? fault.injection()->text() : "";
+    machine.describe(info);
+    return info;
+}
+
+}  // namespace
+
+std::vector<int64_t> BenchOptions::sizes() const {
+    std::vector<int64_t> result;
+    for (int64_t size = min_bytes; size <= max_bytes;
+         size = step_factor > 1 ? std::max<int64_t>(1, size * step_factor) : size + step_bytes) {
+        result.push_back(size);
+    }
+    return result;
+}
+
+void Bench::begin_row(const std::string& name) const {
+    if (control.asked_to_stop()) could_not_run("the sweep was ended by SIGUSR1 before {}", name);
+    progress::enter_case(name);
+}
+
+ExitCode run_bench(Control& control, BenchOptions options) {
+    require_same_everywhere(control, shell_line({options.command.begin() + 1, options.command.end()}));
+    PlantedFault fault;
+    control.together([&] { fault = {options.inject, control.rank(), control.size(), options.type != nullptr}; });
+    auto machine = std::make_unique<Machine>(control, options.machine);
+    if (options.type != nullptr) {
+        machine->use_host_unless_nccl();
+        fit_to_memory(options, *machine, control);
+    } else {
+        check_operator_sweep(options, *machine, control);
+    }
+
+    std::optional<Sheet> sheet;
+    control.together([&] {
+        if (control.rank() == 0) sheet.emplace(options, describe_bench(options, *machine, fault));
+    });
+    const Control::Reporting reporting(control, [&](const Incident& incident) {
+        if (sheet) sheet->abandon_for_good(incident);
+    });
+    try {
+        const Bench bench{control, *machine, options, fault, sheet ? &*sheet : nullptr};
+        options.type != nullptr ? sweep_collective(bench) : sweep_operator(bench);
+        if (options.pairs) sweep_pairs(bench);
+        progress::enter_case("");
+        machine->close();
+        const bool idle = fault.injection() && !control.any(fault.applied());
+        ExitCode code = ExitCode::Pass;
+        bench.record([&](Sheet& own) {
+            code = own.finish(idle ? "--inject " + options.inject + " found nothing to act on" : "");
+        });
+        return control.of_rank_0(code);
+    } catch (const Error& error) {
+        if (sheet) sheet->abandon(incident_of(error), error.code());
+        throw;
+    }
+}
+
+}  // namespace rankcheck

@@ -1,0 +1,121 @@
+#include "run/case_run.h"
+
+#include <algorithm>
+
+#include "report/messages.h"
+#include "run/assess.h"
+#include "run/audit.h"
+#include "run/goldens.h"
+
+namespace rankcheck {
+namespace {
+
+// For the groups in which no guard band or input has named anyone.
+void add_suspects_from_outputs(CaseResult& result, const Plan& plan) {
+    const std::vector<int> named = result.suspect_ranks();
+    for (const Suspect& suspect : suspects_from_outputs(result, plan)) {
+        const auto same_group = [&](int rank) { return rank / plan.ranks() == suspect.rank / plan.ranks(); };
+        if (std::none_of(named.begin(), named.end(), same_group)) result.suspects.push_back(suspect);
+    }
+}
+
+}  // namespace
+
+std::function<void()> in_case(const Plan& plan, std::function<void()> step) {
+    return [&plan, step = std::move(step)] {
+        try {
+            step();
+        } catch (Error& error) {
+            if (error.code() == ExitCode::CouldNotRun) error.add_context(plan.source().subject());
+            throw;
+        }
+    };
+}
+
+CaseRun::CaseRun(Control& control, Machine& machine, const Plan& plan, const Implementation& code,
+                 CaseSettings settings)
+    : control_(control),
+      machine_(machine),
+      plan_(plan),
+      code_(code),
+      settings_(std::move(settings)),
+      transport_(machine.transport(plan.ranks())),
+      inputs_(plan.inputs(settings_.seed, control.rank())),
+      result_(result_for(plan, "")) {
+    progress::enter_step("inputs");
+    control_.together(in_case(plan, [&] {
+        own_ = read_inputs(inputs_, transport_.rank());
+        if (!settings_.goldens.empty())
+            require_same_case(settings_.goldens, plan, settings_.seed, control_.rank(), &own_);
+    }));
+    execute();
+    progress::enter_step("golden");
+    control_.together(in_case(plan, [&] {
+        expectation_ = settings_.goldens.empty() ? plan.expect(inputs_, transport_.rank())
+                                                 : read_expectation(settings_.goldens, control_.rank());
+    }));
+    judge_output();
+
+    result_.rows = from_messages<RankResult>(control_.gather(to_message(row_)));
+    if (control_.any(row_.verdict.status == Status::Fail)) find_suspects();
+}
+
+void CaseRun::execute() {
+    progress::enter_step("upload");
+    trial_.reset();
+    control_.together(in_case(plan_, [&] {
+        trial_.emplace(plan_, code_, own_, machine_.device(), transport_,
+                       settings_.injection ? settings_.injection->fault_on(control_.rank()) : nullptr);
+    }));
+    progress::enter_step("run");
+    control_.together_talking(in_case(plan_, [&] { trial_->run(); }));
+    fault_applied_ = fault_applied_ || trial_->fault_applied();
+}
+
+void CaseRun::judge_output() {
+    progress::enter_step("verdict");
+    control_.together(in_case(plan_, [&] {
+        actual_ = trial_->read("out");
+        row_ = assess_output(expectation_, actual_, settings_.criteria, control_.rank());
+        explain_with_case(row_, expectation_, actual_, plan_, inputs_);
+        assess_side_effects(row_, *trial_, own_);
+        row_.kernel = trial_->kernel_names();
+        row_.time_us = trial_->time_us();
+        if (trial_->out_of_sight()) return;
+        row_.own_us = trial_->own_us();
+        row_.bytes_sent = trial_->recorder().bytes_sent();
+    }));
+    passed_ = !control_.any(row_.verdict.status != Status::Pass);
+}
+
+void CaseRun::find_suspects() {
+    progress::enter_step("audit");
+    Evidence own;
+    control_.together(in_case(plan_, [&] { own = examine(*trial_, row_.rank, row_.verdict.status == Status::Fail); }));
+    const std::vector<Evidence> all = from_messages<Evidence>(control_.gather(to_message(own)));
+    for (auto first = all.begin(); first != all.end(); first += plan_.ranks()) {
+        const std::vector<Evidence> group(first, first + plan_.ranks());
+        if (std::none_of(group.begin(), group.end(), [](const Evidence& each) { return each.failed; })) continue;
+        for (const Suspect& suspect : name_suspects(group)) result_.suspects.push_back(suspect);
+    }
+    if (trial_->out_of_sight()) add_suspects_from_outputs(result_, plan_);
+    // No declaration excuses data that changed in memory or on its way.
+    const auto damaged = [](const Suspect& each) { return contains({"input", "memory", "transfer"}, each.stage); };
+    if (std::any_of(result_.suspects.begin(), result_.suspects.end(), damaged)) {
+        for (RankResult& each : result_.rows) each.hint.clear();
+    }
+}
+
+void CaseRun::save(const std::string& case_folder, bool with_actual) const {
+    RankFileHeader header = header_for(plan_, settings_.seed, control_.rank(), own_);
+    header.inject = settings_.injection ? settings_.injection->text() : "";
+    write_rank_file(case_folder, header, expectation_, [&](Hdf5File& file) {
+        write_inputs(file, own_);
+        if (!with_actual) return;
+        file.write("/actual/out", expectation_.shape, plan_.dtype(), actual_);
+        const std::string trip = plan_.op().round_trip();
+        if (!trip.empty()) file.write("/actual/" + trip, own_.front().spec.shape, plan_.dtype(), trial_->read(trip));
+    });
+}
+
+}  // namespace rankcheck
