@@ -1,6 +1,40 @@
 #include "plugin/descriptor.h"
 
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+
 namespace rankcheck {
+namespace {
+
+// Held around a plugin's code. Error macros often end in exit(0) or exit(1), which would read as a verdict.
+class ExitTrap {
+  public:
+    ExitTrap(const Plugin& plugin, std::string_view call) : plugin_(plugin), call_(call) {
+        [[maybe_unused]] static const int kRegistered = std::atexit(spring);
+        armed = this;
+    }
+    ~ExitTrap() { armed = nullptr; }
+    ExitTrap(const ExitTrap&) = delete;
+    ExitTrap& operator=(const ExitTrap&) = delete;
+
+  private:
+    static void spring() {
+        if (armed == nullptr || armed->process_ != getpid()) return;
+        fmt::print(stderr, "rankcheck: {}: {} called exit; return RANKCHECK_ERROR instead\n", armed->plugin_.subject(),
+                   armed->call_);
+        std::fflush(nullptr);
+        std::_Exit(static_cast<int>(ExitCode::CouldNotRun));
+    }
+
+    static inline const ExitTrap* armed = nullptr;
+    const Plugin& plugin_;
+    std::string_view call_;
+    pid_t process_ = getpid();
+};
+
+}  // namespace
 
 Descriptor::Descriptor(const Plugin& plugin, const Plan& plan, const PluginSite& site)
     : plugin_(plugin), problem_(plan, site), free_bytes_(site.free_bytes) {
@@ -49,6 +83,7 @@ int Descriptor::call(std::string_view what, const std::function<int()>& body) co
     problem_.take_message();
     try {
         const KeptFloatModes kept;
+        const ExitTrap trap(plugin_, what);
         return body();
     } catch (const std::exception& error) {
         could_not_run("{}: {} threw an exception: {}", plugin_.subject(), what, printable(error.what()));

@@ -151,6 +151,13 @@ def test_an_error_names_the_plugin_the_call_the_case_and_the_rank(rc, mistake, r
     assert run.summary["status"] == "error" and message in run.summary["error"]
 
 
+@pytest.mark.parametrize("call, where, ranks", [("create", "", None), ("run", "@1", 2), ("destroy", "", None)])
+def test_a_plugin_that_exits_with_0_is_no_pass(rc, call, where, ranks):
+    run = planted(rc, f"{call}-exits{where}", SUM, ranks=ranks).expect(3)
+    assert "plugin 'planted'" in run.stderr and f"{call} called exit" in run.stderr
+    assert run.summary["status"] == "error"
+
+
 def test_unsupported_on_one_rank_skips_the_case_on_all(rc):
     run = planted(rc, "create-unsupported@1", SUM, EXCHANGE, ranks=2).refused("'planted'", "nothing was checked")
     assert run.column("status") == ["skipped"] * 4 and run.summary["status"] == "error"

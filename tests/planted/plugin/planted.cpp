@@ -26,6 +26,7 @@ bool planted(const std::string& mistake) {
 int status_of(const rankcheck_problem& problem, const std::string& call) {
     if (planted(call + "-throws")) throw std::runtime_error("thrown in " + call);
     if (planted(call + "-throws-int")) throw 7;
+    if (planted(call + "-exits")) std::exit(0);
     if (planted(call + "-status")) return 2;
     if (planted(call + "-unsupported")) return rankcheck_answer(&problem, RANKCHECK_UNSUPPORTED, "not today");
     return planted(call + "-error") ? rankcheck_answer(&problem, RANKCHECK_ERROR, "it broke") : RANKCHECK_OK;
