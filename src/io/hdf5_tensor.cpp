@@ -24,6 +24,11 @@ hid_t open_or_refuse(const std::string& path) {
     return file;
 }
 
+// Whether the name is there, but leads to something that the library cannot open.
+bool is_unreadable(hid_t group, const char* name) {
+    return H5Lexists(group, name, H5P_DEFAULT) > 0 && *Handle(H5Oopen(group, name, H5P_DEFAULT)) < 0;
+}
+
 // The library's own conversion takes the top exponent of fp8_e4m3 for infinity, so floats are known by their fields
 // and decoded here.
 std::optional<DType> float_with_fields_of(hid_t type) {
@@ -164,7 +169,8 @@ Names hdf5_dataset_names(const std::string& path) {
     const Handle file(open_or_refuse(path));
     Names names;
     const auto note = [](hid_t group, const char* name, const H5L_info_t* link, void* found) -> herr_t {
-        if (link->type == H5L_TYPE_HARD && *Handle(H5Dopen2(group, name, H5P_DEFAULT)) >= 0) {
+        if (link->type == H5L_TYPE_HARD &&
+            (*Handle(H5Dopen2(group, name, H5P_DEFAULT)) >= 0 || is_unreadable(group, name))) {
             static_cast<Names*>(found)->push_back(std::string("/") + name);
         }
         return 0;
@@ -175,13 +181,24 @@ Names hdf5_dataset_names(const std::string& path) {
     return names;
 }
 
+bool hdf5_has_link(const std::string& path, const std::string& name) {
+    const std::lock_guard lock(hdf5_mutex);
+    return H5Lexists(*Handle(open_or_refuse(path)), name.c_str(), H5P_DEFAULT) > 0;
+}
+
 std::unique_ptr<StoredTensor> open_hdf5_tensor(const std::string& path, const std::string& dataset,
                                                const TensorHints& hints) {
     const std::lock_guard lock(hdf5_mutex);
     const Handle file(open_or_refuse(path));
     const Handle data(H5Dopen2(*file, dataset.c_str(), H5P_DEFAULT));
-    if (*data < 0) return nullptr;
     const std::string name = path + ":" + dataset;
+    if (*data < 0) {
+        if (!is_unreadable(*file, dataset.c_str())) return nullptr;
+        bad_input(
+            "{} is damaged, a broken link, or in a format newer than HDF5 {}.{}; if h5py wrote it, leave out "
+            "libver='latest'",
+            printable(name), H5_VERS_MAJOR, H5_VERS_MINOR);
+    }
     const Handle space(H5Dget_space(*data));
     std::array<hsize_t, H5S_MAX_RANK> extents{};
     const int axes = H5Sget_simple_extent_dims(*space, extents.data(), nullptr);

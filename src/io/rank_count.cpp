@@ -6,6 +6,8 @@
 #include "core/error.h"
 #include "core/rank_pattern.h"
 #include "io/file.h"
+#include "io/hdf5_tensor.h"
+#include "io/input_file.h"
 #include "io/tensor_file.h"
 
 namespace rankcheck {
@@ -34,6 +36,12 @@ std::set<int> ranks_in_file(const std::string& file, const std::string& pattern)
         const bool rooted = name.starts_with('/') && !pattern.starts_with('/');
         if (const std::optional<int> rank = rank_in_name(pattern, name.substr(rooted ? 1 : 0))) ranks.insert(*rank);
     }
+    if (InputFile(file, Access::Sequential).text(0, kHdf5Magic.size()) != kHdf5Magic) return ranks;
+    // Ranks behind links are not listed, so they are asked for, up to the first that is missing. As with a folder,
+    // the part of the name that holds the rank is enough.
+    const std::string part = pattern.substr(0, pattern.find('/', find_rank_place(pattern)));
+    for (int rank = 0; ranks.contains(rank) || hdf5_has_link(file, name_for_rank(part, rank)); ++rank)
+        ranks.insert(rank);
     return ranks;
 }
 

@@ -102,7 +102,11 @@ TensorName split_tensor_name(const std::string& name) {
 
 Names tensor_names(const std::string& path) {
     const InputFile file(path, Access::Sequential);
-    return format_of(file, {}) == Format::Hdf5 ? hdf5_dataset_names(path) : safetensors_names(file);
+    const Format format = format_of(file, {});
+    if (format == Format::Npy || format == Format::Raw) {
+        bad_input("{} holds one tensor without a name; leave out what follows the colon", printable(path));
+    }
+    return format == Format::Hdf5 ? hdf5_dataset_names(path) : safetensors_names(file);
 }
 
 std::unique_ptr<StoredTensor> open_tensor(const std::string& name, const TensorHints& hints) {

@@ -170,6 +170,25 @@ class TestHdf5:
     def test_what_cannot_be_read_truly(self, rc, options, message):
         reading(rc, hdf5(rc, **options)).refused("a.h5", message)
 
+    @pytest.mark.parametrize("name", ["b.h5", "b.h5:group/out"])
+    def test_a_dataset_in_a_newer_format_is_not_called_missing(self, rc, name):
+        path = rc.folder / hdf5(rc, data=VALUES)
+        with h5py.File(path) as file:
+            place = struct.pack("<Q", file["group/out"].id.get_offset())
+        layout_of_version_99 = path.read_bytes().replace(b"\3\1" + place, b"\x63\1" + place)
+        reading(rc, name, layout_of_version_99).refused("group/out", "format newer than HDF5", "libver")
+
+    def test_ranks_behind_links_are_counted(self, rc):
+        with h5py.File(rc.folder / "all.h5", "w") as file:
+            file["r0/out"] = VALUES
+            file["r1"] = h5py.SoftLink("/r0")
+            file["r2"] = file["r0"]
+            file["r3"] = h5py.ExternalLink(hdf5(rc, data=VALUES + 1), "/group")
+        run = reading(rc, "all.h5:/r{rank}/out").expect(1)
+        assert len(run.rows) == 4 and run.summary["suspect_ranks"] == [3]
+        (rc.folder / "a.h5").unlink()
+        reading(rc, "all.h5:/r{rank}/out").refused("/r3/out")
+
     def test_a_cut_file(self, rc):
         reading(rc, "b.h5", (rc.folder / hdf5(rc, data=VALUES)).read_bytes()[:-9]).refused("b.h5 is damaged, cut short")
 
