@@ -11,7 +11,7 @@
 namespace rankcheck {
 namespace {
 
-// An integer type is narrower than any float, since the table asks integers to be equal.
+// An integer type is narrower than any float, since it has no fraction.
 DType narrower(DType a, DType b) {
     const auto width = [](DType type) { return std::pair(info(type).mantissa_bits, info(type).bits); };
     return width(b) < width(a) ? b : a;
@@ -19,7 +19,7 @@ DType narrower(DType a, DType b) {
 
 // One rank's two tensors, checked against each other.
 struct FilePair {
-    FilePair(const Dumps& goldens, const Dumps& actuals, int rank)
+    FilePair(const Dumps& goldens, const Dumps& actuals, int rank, const CompareOptions& options)
         : golden(goldens.open(rank)), actual(actuals.open(rank)), dtype(narrower(golden->dtype(), actual->dtype())) {
         for (const StoredTensor* each : {golden.get(), actual.get()}) {
             if (elements(each->shape()) > 0) continue;
@@ -35,6 +35,10 @@ struct FilePair {
         shape = shaped.shape();
         if (const std::string why = other.misfit(shape, printable(shaped.name()) + " has"); !why.empty())
             bad_input("{}", why);
+        // NumPy lacks bf16, so such outputs are usually saved as float32.
+        declared = options.dtype && !options.tolerance && !is_integer(*options.dtype) &&
+                   narrower(dtype, *options.dtype) != dtype;
+        if (declared) dtype = *options.dtype;
         // A fraction in the golden is never rounded away to suit an output of integers.
         rounding = is_integer(dtype) ? DType::Fp64 : dtype;
     }
@@ -44,7 +48,16 @@ struct FilePair {
     DType dtype;
     DType rounding;
     Shape shape;
+    bool declared;  // `dtype` is that of --dtype, and narrower than both files'
 };
+
+void refuse_wider_values(const FilePair& pair, std::span<const double> values) {
+    for (const double value : values) {
+        if (!std::isfinite(value) || round_to(pair.dtype, value) == value) continue;
+        bad_input("--dtype is {0}, but {1} holds {2}, which is no {0} value", name_of(pair.dtype),
+                  printable(pair.actual->name()), value);
+    }
+}
 
 void refuse_huge_integers(const StoredTensor& tensor, std::span<const double> values) {
     if (!is_integer(tensor.dtype()) || info(tensor.dtype()).bits < 64) return;
@@ -60,6 +73,7 @@ RankResult judge_pair(const FilePair& pair, const TableLimit& limit, const std::
     for_each_block(*pair.actual, *pair.golden, [&](std::span<double> actual, std::span<double> golden) {
         refuse_huge_integers(*pair.actual, actual);
         refuse_huge_integers(*pair.golden, golden);
+        if (pair.declared) refuse_wider_values(pair, actual);
         const bool rounds = pair.rounding != pair.golden->dtype();
         if (rounds) rounded.assign(golden.begin(), golden.end());
         for (double& value : rounded) value = round_to(pair.rounding, value);
@@ -98,6 +112,23 @@ std::string describe_rule(const CompareOptions& options, const ThresholdTable& t
         name_of(row), table.limit("", row, "").text());
 }
 
+void warn_of_doubts(const CaseResult& result, const CompareOptions& options, DType dtype) {
+    if (is_integer(dtype) && info(dtype).bits == 16 && options.dtype != dtype) {
+        fmt::print(stderr, "warning: the values were read as {}; if they are the bits of bf16, pass --dtype bf16\n",
+                   name_of(dtype));
+    }
+    if (options.tolerance) return;
+    constexpr double kGrossError = 0.1;
+    for (const RankResult& row : result.rows) {
+        const double error = row.verdict.metrics.rel_mae;
+        if (row.verdict.status != Status::Pass || error <= kGrossError || !std::isfinite(error)) continue;
+        fmt::print(stderr,
+                   "warning: rank {} passes the table, but its mean error is {:.3g} times the golden's mean magnitude; "
+                   "check it with --rtol\n",
+                   row.rank, error);
+    }
+}
+
 }  // namespace
 
 ExitCode compare_with_file(const CompareOptions& options) {
@@ -109,9 +140,9 @@ ExitCode compare_with_file(const CompareOptions& options) {
     if (goldens.ranks()) goldens.require_ranks(ranks, who);
     actuals.require_ranks(ranks, who);
 
-    const DType dtype = FilePair(goldens, actuals, 0).dtype;
+    const DType dtype = FilePair(goldens, actuals, 0, options).dtype;
     for (int rank = 1; rank < ranks; ++rank) {
-        const FilePair pair(goldens, actuals, rank);
+        const FilePair pair(goldens, actuals, rank, options);
         if (pair.dtype == dtype) continue;
         bad_input("{} and its golden make the type {}, but rank 0's files make it {}; save all ranks alike",
                   printable(pair.actual->name()), name_of(pair.dtype), name_of(dtype));
@@ -127,12 +158,13 @@ ExitCode compare_with_file(const CompareOptions& options) {
                       .ranks = ranks,
                       .replay = shell_line(options.command)};
     for (int rank = 0; rank < ranks; ++rank) {
-        result.rows.push_back(judge_pair(FilePair(goldens, actuals, rank),
+        result.rows.push_back(judge_pair(FilePair(goldens, actuals, rank, options),
                                          table.limit("", table.has_row(dtype) ? dtype : DType::Fp32, ""),
                                          options.tolerance));
         result.rows.back().rank = rank;
     }
     result.suspects = failing_minority(result);
+    warn_of_doubts(result, options, dtype);
 
     RunInfo info = start_run_info(options.command);
     info.gate = options.tolerance ? "tolerance" : "table";

@@ -17,6 +17,9 @@ Dumps::Dumps(const std::string& name, const CompareOptions& options)
             bad_input("{0} is a folder, but not a run's case folder; name the files in it, as in {0}/out_{{rank}}.npy",
                       printable(name));
         }
+        if (!contains(tensor_names(rank_file_path(name, 0)), "/actual/out")) {
+            bad_input("{} holds goldens, but no output of a run; GOLDEN comes first, and then ACTUAL", printable(name));
+        }
         pattern_ += "/rank{rank}.h5:/actual/out";
     }
     if (has_rank_place(pattern_)) ranks_ = count_ranks(pattern_);
@@ -72,6 +75,7 @@ std::vector<Suspect> failing_minority(const CaseResult& result) {
     std::vector<Suspect> suspects;
     if (result.rows.size() > 1 && 2 * failed.size() >= result.rows.size()) return suspects;
     for (const int rank : failed) {
+        if (!result.rows[rank].measured) continue;
         suspects.push_back({rank, -1, "output",
                             result.rows.size() > 1 ? "its output is wrong, while most ranks' are right"
                                                    : "its output is wrong, and it is the only rank"});

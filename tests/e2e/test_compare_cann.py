@@ -149,3 +149,9 @@ def test_an_exported_folder_and_the_gate_on_its_inputs(rc, keys, decode_x, decod
 
 def test_only_canns_own_operator_is_exported_in_its_layout(rc):
     rc("golden", "--op", "quant_allreduce", "--export", "cann").refused("prequantized = true")
+
+
+def test_a_rank_whose_golden_cannot_be_read_fails_but_is_no_suspect(rc):
+    x = np.ones(SHAPE, "f2")
+    run = check(rc, "float16_t", [(x, x), (x, x), (x[1:], x)]).expect(1)
+    assert "output_cpu_2.bin is cut short" in run.stdout and "its output is wrong" not in run.stdout

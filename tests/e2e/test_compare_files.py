@@ -168,3 +168,27 @@ def test_a_case_file_and_thresholds_as_windows_saves_them(rc, encoding):
         assert "mae < 1e-09" in runs[-1].stdout
     clean, saved = ([row | {"timestamp": "", "time_us": ""} for row in run.rows] for run in runs)
     assert clean == saved
+
+
+def test_a_declared_type_picks_the_row_for_values_that_were_saved_wider(rc):
+    actual = rounded(GOLDEN, "bf16").astype("f4")
+    compare(rc, GOLDEN, actual).expect(1)
+    assert "row for bf16" in compare(rc, GOLDEN, actual, "--dtype", "bf16").expect(0).stdout
+    compare(rc, GOLDEN, actual * 2, "--dtype", "bf16").expect(1)
+    compare(rc, GOLDEN, changed(actual, np.nan), "--dtype", "bf16").expect(1)
+    compare(rc, GOLDEN, changed(actual, 1 + 2**-8), "--dtype", "bf16").refused("actual.npy holds 1.00390625")
+
+
+def test_a_doubtful_pass_comes_with_a_warning(rc):
+    assert "mean error is 3 times" in compare(rc, GOLDEN * 1e-6, GOLDEN * 4e-6).expect(0).stderr
+    assert "warning" not in compare(rc, GOLDEN * 1e-6, GOLDEN * 1.001e-6).expect(0).stderr
+    bits = [bf16_bits(rounded(abs(GOLDEN) * gain, "bf16")) for gain in (1, 1.5)]
+    assert "pass --dtype bf16" in compare(rc, *bits, "--rtol", 0.01).expect(0).stderr
+    assert "warning" not in compare(rc, *bits, "--rtol", 0.01, "--dtype", "bf16").expect(1).stderr
+
+
+def test_arguments_in_the_wrong_order_and_ranks_in_a_file_without_names(rc):
+    made = rc("golden", "--op", "cdist").expect(0)
+    np.save(rc.folder / "a.npy", GOLDEN)
+    rc("compare", "a.npy", made.out / "cdist").refused("GOLDEN comes first")
+    rc("compare", "a.npy", "a.npy:{rank}").refused("a.npy holds one tensor without a name")
