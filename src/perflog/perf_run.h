@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -28,6 +29,14 @@ struct WrongData {
     double expected = 0;
 };
 
+// What `-I 1` prints of the iterations' times, in microseconds.
+struct IterationTimes {
+    double min = 0;
+    double max = 0;
+    double p99 = 0;
+    double cv_percent = 0;
+};
+
 // Out of place, or in place.
 struct PerfHalf {
     double time = 0;    // microseconds
@@ -38,6 +47,11 @@ struct PerfHalf {
     // From `bench` only.
     std::vector<RankTimes> rank_times;
     std::vector<WrongData> wrong_data;
+
+    // From logs only.
+    std::optional<double> error;  // the largest absolute difference, which was printed until `wrong` replaced it
+    bool over_limit = false;      // the program put a star on that error
+    std::optional<IterationTimes> iterations;
 };
 
 struct PerfRow {
@@ -53,12 +67,32 @@ struct PerfRow {
     std::string format;
     std::optional<double> speed_up;  // over the plain all-reduce
     std::optional<double> rel_l2;
+
+    // From logs only.
+    std::string timestamp;
+    std::string algo;
+    std::string proto;
+    std::optional<int> channels;
 };
 
 struct PerfDevice {
     int rank = 0;
     std::string host;
     std::string name;
+
+    // From logs only.
+    std::optional<int> group;
+    std::optional<int> pid;
+    std::optional<int> index;  // on its host
+    std::string bus_id;
+};
+
+// The first lines of some kind, and how many more there were.
+struct KeptLines {
+    Names lines;
+    int64_t left_out = 0;
+
+    bool empty() const { return lines.empty() && left_out == 0; }
 };
 
 struct PerfRun {
@@ -70,6 +104,16 @@ struct PerfRun {
     // The footer.
     std::optional<int64_t> failed_checks;
     std::optional<double> avg_bus_bw;
+    bool footer_failed = false;  // either of its lines says FAILED
+
+    // From logs only.
+    std::map<std::string, std::string> versions;  // of the libraries, such as "nccl" and "hip"
+    std::map<std::string, int64_t> parameters;    // such as "nGpus"
+    std::string library;                          // the path of NCCL or RCCL
+    bool cpu_time = false;                        // the times are the host's (`-C 1`)
+    KeptLines errors;
+    KeptLines unread;  // they look like rows
+    KeptLines notes;
 };
 
 }  // namespace rankcheck

@@ -1,0 +1,105 @@
+#include "perflog/verdict.h"
+
+#include <algorithm>
+#include <map>
+
+namespace rankcheck {
+namespace {
+
+// One line, however many rows are wrong.
+std::optional<std::string> wrong_data_reason(const PerfRun& run) {
+    std::optional<std::string> first;
+    int more = 0;
+    for (const PerfRow& row : run.rows) {
+        for (const auto& [name, member] : kHalves) {
+            const std::optional<PerfHalf>& half = row.*member;
+            if (!half || !has_wrong_data(*half)) continue;
+            if (first) {
+                ++more;
+                continue;
+            }
+            first = fmt::format("wrong data at {} bytes of {}, {}: {}", row.size, sweep_name(row), name,
+                                half->wrong ? plural(*half->wrong, "element")
+                                            : fmt::format("an error of {:g}", half->error.value_or(0)));
+        }
+    }
+    if (more > 0) *first += fmt::format(", and in {} more", more);
+    return first;
+}
+
+std::string first_of(const KeptLines& kept) {
+    const int64_t more = std::ssize(kept.lines) - 1 + kept.left_out;
+    if (kept.lines.empty()) return plural(kept.left_out, "line");
+    return printable(kept.lines.front()) + (more > 0 ? fmt::format(" (and {} more)", more) : "");
+}
+
+}  // namespace
+
+std::string sweep_name(const PerfRow& row) {
+    std::string name = row.type;
+    if (row.redop && *row.redop != "none") name += " " + *row.redop;
+    if (row.root.value_or(-1) >= 0) name += fmt::format(" root {}", *row.root);
+    if (!row.format.empty()) name += " as " + row.format;
+    return printable(name);
+}
+
+bool has_wrong_data(const PerfHalf& half) {
+    return half.wrong.value_or(0) > 0 || half.over_limit;
+}
+
+Names missed_floor(const PerfRun& run, double min_bus_bw) {
+    if (run.rows.empty()) return {fmt::format("there is no row to reach the floor of {:g} GB/s", min_bus_bw)};
+    std::map<std::string, int64_t> largest;
+    for (const PerfRow& row : run.rows) {
+        int64_t& size = largest[sweep_name(row)];
+        size = std::max(size, row.size);
+    }
+    Names misses;
+    for (const PerfRow& row : run.rows) {
+        if (row.size < largest[sweep_name(row)]) continue;
+        for (const auto& [name, member] : kHalves) {
+            const std::optional<PerfHalf>& half = row.*member;
+            if (!half || half->bus_bw >= min_bus_bw) continue;
+            misses.push_back(fmt::format("bus bandwidth at {} bytes of {}, {}, is {:g} GB/s, under the floor of {:g}",
+                                         row.size, sweep_name(row), name, half->bus_bw, min_bus_bw));
+        }
+    }
+    return misses;
+}
+
+ExitCode PerfVerdict::code() const {
+    return !wrong.empty() ? ExitCode::Wrong : !unfinished.empty() ? ExitCode::CouldNotRun : ExitCode::Pass;
+}
+
+std::string PerfVerdict::status() const {
+    return !wrong.empty() ? "fail" : !unfinished.empty() ? "error" : "pass";
+}
+
+Names PerfVerdict::reasons() const {
+    Names all = wrong;
+    all.insert(all.end(), unfinished.begin(), unfinished.end());
+    return all;
+}
+
+PerfVerdict judge_perf_run(const PerfRun& run, std::optional<double> min_bus_bw) {
+    PerfVerdict verdict;
+    if (const auto reason = wrong_data_reason(run)) verdict.wrong.push_back(*reason);
+    if (run.failed_checks.value_or(0) > 0) {
+        verdict.wrong.push_back("the footer counts " + plural(*run.failed_checks, "failed check"));
+    } else if (run.footer_failed) {
+        verdict.wrong.emplace_back("the footer says FAILED");
+    }
+    if (min_bus_bw) {
+        for (const std::string& miss : missed_floor(run, *min_bus_bw)) verdict.wrong.push_back(miss);
+    }
+    if (!run.errors.empty()) verdict.unfinished.push_back("the run reports a failure: " + first_of(run.errors));
+    if (!run.unread.empty()) verdict.unfinished.push_back("a row cannot be read: " + first_of(run.unread));
+    if (!run.failed_checks) {
+        verdict.unfinished.emplace_back("the run has no footer, so it did not end or its log is cut");
+    } else if (run.rows.empty()) {
+        verdict.unfinished.emplace_back("the run has no rows");
+    }
+    return verdict;
+}
+
+}  // namespace rankcheck
