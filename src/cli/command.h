@@ -30,6 +30,7 @@ Command selftest_command();
 Command thresholds_command();
 Command diff_command();
 Command list_command();
+Command perflog_command();
 
 constexpr const char* kSources = "[SUITE | CASES.toml]...";
 

@@ -13,7 +13,7 @@ namespace {
 
 std::vector<Command> all_commands() {
     return {run_command(),      golden_command(),     compare_command(), compare_cann_command(), bench_command(),
-            selftest_command(), thresholds_command(), diff_command(),    list_command()};
+            selftest_command(), thresholds_command(), diff_command(),    list_command(),         perflog_command()};
 }
 
 std::string overview() {

@@ -50,7 +50,7 @@ struct PerfHalf {
 
     // From logs only.
     std::optional<double> error;  // the largest absolute difference, which was printed until `wrong` replaced it
-    bool over_limit = false;      // the program put a star on that error
+    bool over_limit = false;      // the program counts that error as a failure
     std::optional<IterationTimes> iterations;
 };
 
@@ -111,6 +111,7 @@ struct PerfRun {
     std::map<std::string, int64_t> parameters;    // such as "nGpus"
     std::string library;                          // the path of NCCL or RCCL
     bool cpu_time = false;                        // the times are the host's (`-C 1`)
+    bool interleaved = false;                     // copies of the test printed at once, so a row may be another copy's
     KeptLines errors;
     KeptLines unread;  // they look like rows
     KeptLines notes;

@@ -120,6 +120,7 @@ Json perf_json(const PerfRun& run) {
     if (!run.library.empty()) json["library"] = run.library;
     if (!run.parameters.empty()) json["parameters"] = run.parameters;
     if (run.cpu_time) json["cpu_time"] = true;
+    if (run.interleaved) json["interleaved"] = true;
     Json& results = json["results"] = Json::array();
     for (const PerfRow& row : run.rows) results.push_back(row_json(row));
     json["failed_checks"] = or_null(run.failed_checks);

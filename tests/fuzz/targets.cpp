@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <fstream>
+#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "core/csv.h"
@@ -14,6 +15,10 @@
 #include "io/tensor_file.h"
 #include "io/toml.h"
 #include "judge/table.h"
+#include "perflog/log_parser.h"
+#include "perflog/printers.h"
+#include "perflog/stored_runs.h"
+#include "perflog/verdict.h"
 #include "run/goldens.h"
 
 namespace rankcheck::fuzz {
@@ -129,11 +134,77 @@ Target words_target() {
             ""};
 }
 
+std::vector<PerfRun> runs_in_log(std::string_view bytes, size_t piece) {
+    LogParser parser;
+    LogReader reader(parser);
+    for (size_t at = 0; at < bytes.size(); at += piece) reader.feed(bytes.substr(at, piece));
+    reader.finish();
+    return parser.finish();
+}
+
+std::string json_text(const PerfRun& run) {
+    return perf_json(run).dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace);
+}
+
+void read_log(const std::string& bytes) {
+    const std::vector<PerfRun> runs = runs_in_log(bytes, bytes.size());
+    const std::vector<PerfRun> in_pieces = runs_in_log(bytes, 7);
+    require(runs.size() == in_pieces.size(), "reading in pieces gives other runs");
+    size_t rows = 0;
+    for (size_t i = 0; i < runs.size(); ++i) {
+        const std::string json = json_text(runs[i]);
+        require(json == json_text(in_pieces[i]), "reading in pieces gives another run");
+        const bool passes = judge_perf_run(runs[i], 1.0).code() == ExitCode::Pass;
+        require(!passes || (!runs[i].rows.empty() && runs[i].failed_checks <= 0), "a run passes without a result");
+        require(sweeps_from_json(json, "log.json")[0].run.rows.size() == runs[i].rows.size(), "the JSON loses rows");
+        rows += runs[i].rows.size();
+    }
+    require(parse_csv(perf_csv(runs)).size() == rows + 1, "the table has other rows");
+}
+
+// No log is refused.
+Target perflog_target() {
+    const std::string current = R"(# nccl-tests version 2.19.2 nccl-headers=22800 nccl-library=22800
+# Collective test starting: all_reduce_perf
+# nThread 1 nGpus 1 minBytes 8 maxBytes 16 step: 2(factor) warmup iters: 1 iters: 20 validation: 1
+# Using devices
+#  Rank 0 Group 0 Pid 7 on h1 device 0 [0000:05:00] Card X
+# size count type redop root time algbw busbw #wrong time algbw busbw #wrong
+8 2 float sum -1h1:7:7 [0] NCCL INFO Connected
+  20.00 0.20 0.20 0 1.2e+07 1e+06 0.20 N/A 2026-01-02 03:04:05
+16 4 float sum -1 20.00 0.20 0.20 1.04858e+06 20.00 0.20 0.20 0 RING SIMPLE 32
+# Out of bounds values : 1 FAILED
+# Avg bus bandwidth : 0.2
+ .. h1 pid 7: Test failure f.cu:20
+)";
+    const std::string old =
+        "[1,0]<stdout>:# bytes N type root time algbw busbw res\r\n[1,0]<stdout>:4000 1000 int8 "
+        "0[1,0]<stdout>: \x1B[1m2.000 2.00 2.00 1e+00*\r\n 1: Librccl path : /opt/dtk/librccl.so";
+    std::string wide = "\xFF\xFE";
+    for (const char c : old) wide += {c, '\0'};
+    const std::string copy = "# Using devices\n# Rank 0 Pid 7 on h1 device 0 [0x05] X\n";
+    const std::string end = "4 1 half 9.00 0.00 0.00 0e+00 9.00 0.00 0.00 3e+02\n# Out of bounds values : 0 OK\n";
+    return {"perflog", {current, old, wide, copy + copy + end + end}, read_log, "no refusal"};
+}
+
+Target sweep_json_target() {
+    const PerfRun run{"1.0", "reduce", {{0, "h1", "Card X"}}, {{8, 2, "float", "sum", 0, PerfHalf{2, 1, 1, 0}}}, 0};
+    return {"sweeps",
+            {json_text(run), "[" + json_text(run) + "]"},
+            [](const std::string& text) {
+                for (const StoredSweep& sweep : sweeps_from_json(text, "sweep.json")) {
+                    require(!sweep.status.empty(), "a sweep has no status");
+                }
+            },
+            "sweep.json"};
+}
+
 }  // namespace
 
 const std::vector<Target>& targets() {
-    static const std::vector<Target> kTargets = {npy_target(), safetensors_target(), case_file_target(),
-                                                 thresholds_target(), words_target()};
+    static const std::vector<Target> kTargets = {npy_target(),        safetensors_target(), case_file_target(),
+                                                 thresholds_target(), words_target(),       perflog_target(),
+                                                 sweep_json_target()};
     return kTargets;
 }
 
