@@ -91,6 +91,13 @@ $(SIM_LIBRARY): $(call objects,$(SIM_SOURCES)) $(LINK_STAMP)
 $(BUILD)/obj/tests/sim/%.o: FIRST_FLAGS := -fPIC -fno-semantic-interposition
 $(call objects,$(SIM_SOURCES)) $(CUDA_HOST): $(CUDA_STAMP)
 
+# It halves the time of a build. A compiler that cannot use it reads the header itself.
+PRECOMPILED := $(BUILD)/generated/precompiled.h
+$(COMMON) $(CLI): private FIRST_FLAGS := $(if $(findstring clang,$(CXX)),,-include $(PRECOMPILED))
+$(COMMON) $(CLI): $(PRECOMPILED).gch
+$(PRECOMPILED).gch: scripts/make/precompiled.h $(HOST_STAMP)
+	$(call step,c++ ) cp $< $(PRECOMPILED) && $(CXX) $(LANGUAGE) $(CXXFLAGS) $(INCLUDES) $(CPPFLAGS) -x c++-header $< -o $@
+
 $(BUILD)/obj/%.o: %.cpp $(HOST_STAMP)
 	$(call step,c++ ) $(COMPILE)
 

@@ -121,7 +121,8 @@ class PairRounds {
                 found_
                     .try_emplace({low, high}, Found{round, {low, high, control.hosts()[low] == control.hosts()[high]}})
                     .first->second;
-            const double time = std::max(all[low].halves[0].timing.times.p50, all[high].halves[0].timing.times.p50);
+            // The best call, since other work on a node only ever adds time.
+            const double time = std::max(all[low].halves[0].timing.times.min, all[high].halves[0].timing.times.min);
             found.result.bus_bw = std::max(
                 found.result.bus_bw, static_cast<double>(bytes_) / time / 1e3 * bus_factor(options_.type->factor, 2));
             for (const Measured& each : {all[low], all[high]}) {

@@ -19,6 +19,9 @@ struct Command {
     Mpi mpi;
     ExitCode (*run)(const Options& options, Control* control);  // `control` is null without MPI
     std::optional<ExitCode> every_error;                        // in place of an Error's own status
+
+    // On the watchdog's thread, for an incident that comes before the command has a reporter of its own.
+    void (*report_early)(const Options& options, const Incident& incident) = nullptr;
 };
 
 Command run_command();

@@ -71,7 +71,9 @@ ExitCode dispatch(const Names& words, std::optional<Control>& control) {
     } catch (const Error&) {
         complaint = std::current_exception();
     }
-    control.emplace(timeout, nullptr);
+    control.emplace(timeout, [options, report = command.report_early](const Incident& incident) {
+        if (options && report != nullptr) report(*options, incident);
+    });
     control->together([&] {
         if (complaint) std::rethrow_exception(complaint);
     });

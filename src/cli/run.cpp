@@ -3,37 +3,67 @@
 
 namespace rankcheck::cli {
 
+namespace {
+
+// "90s", "30m", "1.5h", "2d", or seconds.
+double read_duration(const std::string& text) {
+    char* end = nullptr;
+    const double number = std::strtod(text.c_str(), &end);
+    const std::map<std::string, double> units = {{"", 1}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}, {"d", 86400}};
+    const auto unit = units.find(lowercase(end));
+    if (unit == units.end() || !(number > 0 && number < 1e9)) {
+        bad_input("--duration must be a time such as 90s, 30m or 1.5h, not '{}'", printable(text));
+    }
+    return number * unit->second;
+}
+
+RunOptions read_run_options(const Options& options) {
+    RunOptions run{
+        options.command(),          read_selection(options),
+        read_machine(options),      read_gate(options),
+        options.text("thresholds"), options.text("inject"),
+        read_seed(options),         static_cast<Keep>(options.choice("keep", {"all", "golden", "failed", "none"})),
+        options.text("goldens"),    options.text("out"),
+        options.text("plugin"),     options.choice("on-skip", {"allow", "error"}) == 1,
+        options.has("resume")};
+    if (run.resume && run.out.empty()) bad_input("--resume needs --out, the folder of the run to go on with");
+    if (options.has("repeat")) run.repeat = options.integer("repeat", 1, 1, INT32_MAX);
+    if (options.has("duration")) run.duration = read_duration(options.text("duration"));
+    run.rerun = static_cast<Rerun>(options.choice("rerun", rerun_names()));
+    if (options.has("rerun") && !run.repeat && !run.duration)
+        bad_input("--rerun is for a soak; add --repeat or --duration");
+    return run;
+}
+
+}  // namespace
+
 Command run_command() {
     const Flags own = {
         {"plugin", "LIB.so", "judge this library in place of the built-in operators"},
         {"on-skip", "allow|error", "whether a case that the plugin skips makes the status 2 (default allow)"},
         {"inject", "FAULT[@RANK]", "plant a fault; `rankcheck list faults` names them"},
+        {"repeat", "N", "soak: so many rounds, each with new inputs and each run twice"},
+        {"duration", "TIME", "soak: rounds until this time is up, such as 30m"},
+        {"rerun", "bits|judge|off", "what a soak's second run must give: the same bits (default), or a pass"},
         {"keep", "all|golden|failed|none", "which HDF5 files to write (default all)"},
         {"goldens", "DIR", "reuse what `rankcheck golden` or an earlier run wrote"},
+        {"resume", "", "go on from the last whole case in --out"},
         {"out", "DIR", "a new or empty folder (default: a new one under results/)"}};
-    return {"run",
-            kSources,
-            "run cases on every rank and judge them (default: the acceptance suite)",
-            selection_flags() + backend_flags() + timeout_flag() + gate_flags() + seed_flag() + own,
-            Command::Mpi::Always,
-            [](const Options& options, Control* control) {
-                RunOptions run;
-                control->together([&] {
-                    run = {options.command(),
-                           read_selection(options),
-                           read_machine(options),
-                           read_gate(options),
-                           options.text("thresholds"),
-                           options.text("inject"),
-                           read_seed(options),
-                           static_cast<Keep>(options.choice("keep", {"all", "golden", "failed", "none"})),
-                           options.text("goldens"),
-                           options.text("out"),
-                           options.text("plugin"),
-                           options.choice("on-skip", {"allow", "error"}) == 1};
-                });
-                return run_cases(*control, run);
-            }};
+    return {.name = "run",
+            .arguments = kSources,
+            .summary = "run cases on every rank and judge them (default: the acceptance suite)",
+            .flags = selection_flags() + backend_flags() + timeout_flag() + gate_flags() + seed_flag() + own,
+            .mpi = Command::Mpi::Always,
+            .run =
+                [](const Options& options, Control* control) {
+                    RunOptions run;
+                    control->together([&] { run = read_run_options(options); });
+                    return run_cases(*control, run);
+                },
+            .report_early =
+                [](const Options& options, const Incident& incident) {
+                    report_before_the_run(options.command(), options.text("out"), incident);
+                }};
 }
 
 }  // namespace rankcheck::cli

@@ -20,6 +20,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr std::string_view kUnfinished = ".part";
 constexpr size_t kLargestText = size_t{256} << 20;
 
 std::string from_utf16(std::string text, const std::string& path) {
@@ -50,25 +51,45 @@ void put_text(const std::string& file, std::string_view text, const std::string&
     put_all(FileDescriptor(file, O_WRONLY | O_CREAT | O_TRUNC), text, reported_as);
 }
 
-// A hidden file that is gone afterwards unless it was renamed.
+// A file that has no name until it is whole, so that not even a kill leaves a part of it. Where the file system has
+// no such files, it has a hidden name.
 class Temporary {
   public:
     explicit Temporary(const std::string& target)
-        : path_((fs::path(target).parent_path() /
-                 fmt::format(".{}.{}.part", fs::path(target).filename().string(), getpid()))
-                    .string()) {}
-    ~Temporary() { unlink(path_.c_str()); }
+        : target_(target),
+          hidden_(fs::path(target).parent_path() /
+                  fmt::format(".{}.{}{}", fs::path(target).filename().string(), getpid(), kUnfinished)),
+          nameless_((fs::path(".") / target).parent_path().string(), O_TMPFILE | O_RDWR),
+          path_(fmt::format("/proc/self/fd/{}", nameless_.number())) {
+        if (access(path_.c_str(), W_OK) != 0) path_ = hidden_;
+    }
+    ~Temporary() { unlink(hidden_.c_str()); }
     Temporary(const Temporary&) = delete;
     Temporary& operator=(const Temporary&) = delete;
 
     const std::string& path() const { return path_; }
 
-    void sync(const std::string& reported_as) const {
+    // Gives it its name, unless another file has that. Sets errno if it does not.
+    bool link_as_target() const {
         const FileDescriptor file(path_, O_WRONLY);
-        if (file.number() < 0 || (fsync(file.number()) != 0 && errno != EINVAL)) cannot_write(reported_as);
+        if (file.number() < 0 || (fsync(file.number()) != 0 && errno != EINVAL)) cannot_write(target_);
+        return link_as(target_);
+    }
+
+    void replace_target() const {
+        if (path_ != hidden_) unlink(hidden_.c_str());
+        if ((path_ != hidden_ && !link_as(hidden_)) || rename(hidden_.c_str(), target_.c_str()) != 0)
+            cannot_write(target_);
     }
 
   private:
+    bool link_as(const std::string& name) const {
+        return linkat(AT_FDCWD, path_.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
+    }
+
+    std::string target_;
+    std::string hidden_;
+    FileDescriptor nameless_;
     std::string path_;
 };
 
@@ -93,8 +114,7 @@ std::string read_text(const std::string& path) {
 void write_whole(const std::string& path, const std::function<void(const std::string&)>& write) {
     const Temporary temporary(path);
     write(temporary.path());
-    temporary.sync(path);
-    if (rename(temporary.path().c_str(), path.c_str()) != 0) cannot_write(path);
+    if (!temporary.link_as_target()) temporary.replace_target();
 }
 
 void write_text(const std::string& path, std::string_view text) {
@@ -119,13 +139,26 @@ void append_rows(const std::string& path, std::string_view header, std::string_v
 bool write_new_text(const std::string& path, std::string_view text) {
     const Temporary temporary(path);
     put_text(temporary.path(), text, path);
-    temporary.sync(path);
-    if (link(temporary.path().c_str(), path.c_str()) == 0) return true;
+    if (temporary.link_as_target()) return true;
     if (errno == EEXIST) return false;
     // Some file systems have no hard links. There the name is claimed first, and is empty for a moment.
     if (FileDescriptor(path, O_WRONLY | O_CREAT | O_EXCL).number() < 0 && errno == EEXIST) return false;
-    if (rename(temporary.path().c_str(), path.c_str()) != 0) cannot_write(path);
+    temporary.replace_target();
     return true;
+}
+
+bool is_unfinished_file(const std::string& name) {
+    return name.starts_with('.') && name.ends_with(kUnfinished);
+}
+
+void remove_unfinished_files(const std::string& folder) {
+    std::error_code ignored;
+    std::vector<fs::path> found;
+    for (const fs::directory_entry& entry :
+         fs::recursive_directory_iterator(folder, fs::directory_options::skip_permission_denied, ignored)) {
+        if (is_unfinished_file(entry.path().filename())) found.push_back(entry.path());
+    }
+    for (const fs::path& path : found) fs::remove(path, ignored);
 }
 
 void make_folders(const std::string& path) {

@@ -10,7 +10,7 @@ namespace rankcheck {
 // A small text file or pipe as UTF-8, without its byte-order mark. UTF-16 with a mark is converted.
 std::string read_text(const std::string& path);
 
-// Has `write` make a hidden file beside `path`, syncs it, and renames it.
+// Has `write` fill a file that others cannot see, syncs it, and names it `path`.
 void write_whole(const std::string& path, const std::function<void(const std::string& temporary)>& write);
 void write_text(const std::string& path, std::string_view text);
 
@@ -20,6 +20,10 @@ void append_rows(const std::string& path, std::string_view header, std::string_v
 
 // Writes `path` only if it does not exist, even if another process tries at the same moment.
 bool write_new_text(const std::string& path, std::string_view text);
+
+// What a killed writer leaves on a file system where those files need a name.
+bool is_unfinished_file(const std::string& name);
+void remove_unfinished_files(const std::string& folder);
 
 void make_folders(const std::string& path);
 bool is_folder(const std::string& path);

@@ -53,6 +53,8 @@ hid_t open_file(const std::string& path) {
 
 hid_t create_file(const std::string& path) {
     const Handle access(without_locks());
+    // The default driver insists on finding the file's real name, which a file that is still nameless lacks.
+    H5Pset_fapl_stdio(*access);
     return H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, *access);
 }
 

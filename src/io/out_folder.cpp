@@ -17,7 +17,10 @@ constexpr size_t kLongestFolderName = 200;
 bool try_to_claim(const std::string& folder, const std::string& first_file, const std::string& content) {
     make_folders(folder);
     std::error_code error;
-    const bool empty = std::filesystem::is_empty(folder, error);
+    bool empty = true;
+    for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
+        empty = empty && is_unfinished_file(entry.path().filename());
+    }
     if (error) could_not_run("cannot list {}: {}", printable(folder), error.message());
     return empty && write_new_text(folder + "/" + first_file, content);
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/digest.h"
 #include "core/parallel.h"
 
 namespace rankcheck {
@@ -66,6 +67,20 @@ std::vector<float> Inputs::whole(std::string_view name, int rank) const {
              std::span(values).subspan(block * kBlock, std::min(kBlock, count - block * kBlock)));
     });
     return values;
+}
+
+uint64_t Inputs::digest_of_files(int rank) const {
+    RunningDigest result;
+    std::vector<float> block;
+    for (const InputSpec& input : specs_[rank]) {
+        const int64_t count = files_.has(input.name) ? elements(input.shape) : 0;
+        for (int64_t offset = 0; offset < count; offset += kBlock) {
+            block.resize(std::min(kBlock, count - offset));
+            read(input.name, rank, offset, block);
+            result.add(std::as_bytes(std::span(block)));
+        }
+    }
+    return result.value();
 }
 
 void Inputs::check_files(int rank) const {

@@ -55,6 +55,8 @@ class Inputs {
     void read(std::string_view name, int rank, int64_t offset, std::span<float> values) const;
     std::vector<float> whole(std::string_view name, int rank) const;
 
+    uint64_t digest_of_files(int rank) const;
+
     // Refuses a file of the wrong shape, or with a value that the input cannot hold.
     void check_files(int rank) const;
 

@@ -49,7 +49,7 @@ Cells cells_of(const RunInfo& info, const CaseResult& result, const RankResult& 
         {"backend", info.backend},
         {"transport", info.transport},
         {"device", defuse(place.device)},
-        {"seed", info.seed ? std::to_string(*info.seed) : ""},
+        {"seed", result.seed ? std::to_string(*result.seed) : ""},
         {"time_us", row.time_us ? fmt::format("{:.3f}", *row.time_us) : ""},
         {"kernel", row.kernel},
         {"bytes_sent", row.bytes_sent ? std::to_string(*row.bytes_sent) : ""},
@@ -62,6 +62,10 @@ Cells cells_of(const RunInfo& info, const CaseResult& result, const RankResult& 
         {"note", info.note},
         {"least_atol", row.least ? full_digits(row.least->atol) : ""},
         {"least_rtol", row.least ? full_digits(row.least->rtol) : ""},
+        {"gpu_uuid", place.uuid},
+        {"job_id", defuse(result.job_id)},
+        {"rounds", std::to_string(result.rounds)},
+        {"failed_rounds", std::to_string(result.failed_rounds)},
     };
 }
 

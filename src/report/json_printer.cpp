@@ -8,6 +8,8 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
+constexpr size_t kMostMaps = 4;  // for a case
+
 // JSON has no NaN or infinity, so they are the strings "nan", "inf" and "-inf".
 Json json_number(double value) {
     return std::isfinite(value) ? Json(value) : Json(std::isnan(value) ? "nan" : value > 0 ? "inf" : "-inf");
@@ -27,7 +29,7 @@ Json json_of(const Value& value) {
     }
 }
 
-Json json_of(const RankResult& row) {
+Json json_of(const RankResult& row, bool with_map) {
     Json json;
     json["rank"] = row.rank;
     json["reasons"] = row.verdict.reasons;
@@ -40,6 +42,13 @@ Json json_of(const RankResult& row) {
         entry["actual"] = json_number(each.actual);
         entry["golden"] = json_number(each.golden);
         entry["allowed"] = json_number(each.allowed);
+    }
+    if (with_map && !row.map.cells.empty()) {
+        json["map"] = {{"row_axes", row.map.row_axes},
+                       {"column_axes", row.map.column_axes},
+                       {"rows", row.map.rows},
+                       {"columns", row.map.columns},
+                       {"cells", row.map.cells}};
     }
     return json;
 }
@@ -72,9 +81,14 @@ Json json_of(const CaseResult& result, const RunInfo& info) {
     }
     Json& failures = json["failures"] = Json::array();
     for (const RankResult& row : result.rows) {
-        if (row.verdict.status > Status::Skipped) failures.push_back(json_of(row));
+        if (row.verdict.status > Status::Skipped) failures.push_back(json_of(row, failures.size() < kMostMaps));
     }
     json["replay"] = result.replay;
+    json["late_ranks"] = result.late_ranks;
+    json["rounds"] = result.rounds;
+    json["failed_rounds"] = result.failed_rounds;
+    json["failed_seeds"] = result.failed_seeds;
+    if (!info.inject.empty()) json["fault_applied"] = result.fault_applied;
     return json;
 }
 
@@ -89,12 +103,23 @@ std::string summary_json(const RunResult& run) {
                     : run.error.empty() ? Json()
                                         : Json(run.error);
     json["exit_code"] = run.exit_code ? Json(static_cast<int>(*run.exit_code)) : Json();
+    Json& stuck = json["stuck"] = Json::array();
+    for (const StuckRank& each : run.stuck) {
+        stuck.push_back({{"rank", each.rank},
+                         {"host", each.host},
+                         {"case", each.case_name},
+                         {"step", each.step},
+                         {"detail", each.detail}});
+    }
+    json["straggler_ranks"] = run.straggler_ranks();
     json["inject"] = info.inject.empty() ? Json() : Json(info.inject);
     json["plugin"] = info.plugin ? Json{{"name", info.plugin->name}, {"path", info.plugin->path}} : Json();
     json["format_version"] = 1;
     json["command"] = info.command;
     json["started"] = info.started;
     json["finished"] = run.finished.empty() ? Json() : Json(run.finished);
+    json["seconds"] = std::round(run.seconds * 1000) / 1000;
+    json["job_id"] = info.job_id.empty() ? Json() : Json(info.job_id);
     json["ranks"] = info.places.size();
     json["backend"] = info.backend;
     json["transport"] = info.transport;
@@ -108,6 +133,10 @@ std::string summary_json(const RunResult& run) {
     json["planned_cases"] = run.planned_cases;
     Json& cases = json["cases"] = Json::array();
     for (const CaseResult& result : run.cases) cases.push_back(json_of(result, info));
+    json["settings"] = run.settings;
+    Json& planned = json["planned"] = Json::array();
+    for (const PlannedCase& each : run.planned)
+        planned.push_back({{"name", each.name}, {"op", each.op}, {"digest", each.digest}});
     return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 

@@ -19,7 +19,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FirstWrong, count, index, actual, golden)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Verdict, status, metrics, shares, table_pass, reasons, first_wrong)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Offender, coordinates, actual, golden, allowed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Diagnosis, text, rank, may_be_rounding)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankResult, rank, verdict, diagnosis, hint, worst, kernel, time_us, own_us,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ErrorMap, row_axes, column_axes, rows, columns, cells)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankResult, rank, verdict, diagnosis, hint, worst, map, kernel, time_us, own_us,
                                    bytes_sent, digest, timestamp)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Suspect, rank, peer, stage, detail)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LinkDigest, peer, digest)

@@ -5,6 +5,8 @@
 #include <ctime>
 #include <set>
 
+#include "core/statistics.h"
+
 namespace rankcheck {
 
 std::string Place::text() const {
@@ -36,10 +38,46 @@ std::vector<int> CaseResult::suspect_ranks() const {
 
 std::vector<int> RunResult::suspect_ranks() const {
     std::set<int> result;
+    for (const StuckRank& each : stuck) result.insert(each.rank);
     for (const CaseResult& each : cases) {
         for (const int rank : each.suspect_ranks()) result.insert(rank);
     }
     return {result.begin(), result.end()};
+}
+
+std::vector<int> RunResult::straggler_ranks() const {
+    std::map<int, size_t> times;
+    for (const CaseResult& each : cases) {
+        for (const int rank : each.late_ranks) ++times[rank];
+    }
+    std::vector<int> result;
+    for (const auto& [rank, count] : times) {
+        if (2 * count > cases.size()) result.push_back(rank);
+    }
+    return result;
+}
+
+void RunResult::end_with(const Incident& incident, ExitCode code) {
+    error = incident.message;
+    stuck = incident.stuck;
+    exit_code = code;
+    finished = timestamp_now();
+}
+
+std::vector<int> find_late_ranks(const std::vector<RankResult>& rows) {
+    // One cold call is timed, and its first-use costs alone can differ by milliseconds.
+    constexpr double kLeastLateUs = 50000;
+    std::map<std::string, std::vector<double>> by_kernel;
+    for (const RankResult& row : rows) {
+        if (row.own_us) by_kernel[row.kernel].push_back(*row.own_us);
+    }
+    std::map<std::string, double> usual;
+    for (const auto& [kernel, times] : by_kernel) usual[kernel] = percentile(times, 0.5);
+    std::vector<int> late;
+    for (const RankResult& row : rows) {
+        if (row.own_us && *row.own_us > 3 * usual[row.kernel] + kLeastLateUs) late.push_back(row.rank);
+    }
+    return late;
 }
 
 std::string timestamp_now() {

@@ -8,8 +8,10 @@
 #include <vector>
 
 #include "core/error.h"
+#include "core/incident.h"
 #include "core/value.h"
 #include "judge/diagnosis.h"
+#include "judge/error_map.h"
 #include "judge/tolerance.h"
 #include "judge/verdict.h"
 
@@ -34,6 +36,7 @@ struct RankResult {
     Diagnosis diagnosis;
     std::string hint;  // a declaration that would explain it
     std::vector<Offender> worst;
+    ErrorMap map;  // kept for the first few ranks that fail
     std::string kernel;
     std::optional<double> time_us;
     std::optional<double> own_us;  // the part of that outside transfers
@@ -68,6 +71,15 @@ struct CaseResult {
     std::vector<RankResult> rows;
     std::vector<Suspect> suspects;
     std::string skip_reason;
+    std::vector<int> late_ranks;  // their own work took far longer than the others'
+    bool fault_applied = false;
+    std::string job_id;
+
+    // In a soak the rows are those of the first round with the worst status, whose seed this is.
+    std::optional<uint64_t> seed;
+    int64_t rounds = 1;
+    int64_t failed_rounds = 0;
+    std::vector<uint64_t> failed_seeds;  // the first hundred
 
     Status status() const;
     std::vector<int> ranks_with(Status status) const;
@@ -93,6 +105,13 @@ struct RunInfo {
     std::vector<Place> places;  // by rank
     std::map<std::string, std::string> versions;
     std::optional<PluginInfo> plugin;
+    std::string job_id;  // the scheduler's
+};
+
+struct PlannedCase {
+    std::string name;
+    std::string op;
+    std::string digest;  // of its keys and input files
 };
 
 struct RunResult {
@@ -102,9 +121,24 @@ struct RunResult {
     std::string error;                  // why it stopped, or why nothing was proved
     std::optional<ExitCode> exit_code;  // empty until it has ended
     std::string finished;
+    std::vector<StuckRank> stuck;
+    double seconds = 0;
 
+    // What --resume must find unchanged. Both are empty in a run of the first release.
+    std::vector<PlannedCase> planned;
+    std::map<std::string, std::string> settings;
+
+    void end_with(const Incident& incident, ExitCode code);
+
+    // The stuck ranks too.
     std::vector<int> suspect_ranks() const;
+
+    // Late in most of the cases.
+    std::vector<int> straggler_ranks() const;
 };
+
+// Of those ranks that ran the same kernels, the ones whose own work took far longer than is usual among them.
+std::vector<int> find_late_ranks(const std::vector<RankResult>& rows);
 
 // ISO 8601 in UTC.
 std::string timestamp_now();

@@ -52,6 +52,10 @@ std::string explain_case(const RunInfo& info, const CaseResult& result) {
     const std::vector<int> ranks = result.ranks_with(result.status());
     std::string text =
         fmt::format("\n{} {} on {}\n", failed ? "FAIL" : "UNCHECKED", printable(result.name), ranks_text(ranks));
+    if (result.rounds > 1 && failed) {
+        text += fmt::format("  in {} of {}; the one that is kept had seed {}\n", result.failed_rounds,
+                            plural(result.rounds, "round"), result.seed.value_or(0));
+    }
     for (const Suspect& suspect : result.suspects) {
         text += suspect.peer < 0 ? fmt::format("  suspect: {}, stage {}: {}\n", rank_text(info, suspect.rank),
                                                suspect.stage, suspect.detail)
@@ -107,9 +111,10 @@ std::string terminal_rows(const CaseResult& result, size_t name_width) {
         }
         const double share = row.rule_share.value_or(verdict.shares.largest());
         text += fmt::format("{:<{}} {:>4} {:>5} {:>9.2e} {:>9.2e} {:>11.8f} {:>7} {:>5}  {}\n", printable(result.name),
-                            name_width, row.rank, result.dtype, verdict.metrics.mae, verdict.metrics.mse,
-                            verdict.metrics.cos_sim, share < 100 ? fmt::format("{:.2f}", share) : ">100",
-                            verdict.table_pass ? "pass" : "fail",
+                            name_width, row.rank, result.dtype, std::abs(verdict.metrics.mae),
+                            std::abs(verdict.metrics.mse),
+                            std::isnan(verdict.metrics.cos_sim) ? NAN : verdict.metrics.cos_sim,
+                            share < 100 ? fmt::format("{:.2f}", share) : ">100", verdict.table_pass ? "pass" : "fail",
                             verdict.status == Status::Pass   ? "pass"
                             : verdict.status == Status::Fail ? "FAIL"
                                                              : "UNCHECKED");
@@ -134,12 +139,19 @@ std::string terminal_ending(const RunResult& run, const std::string& folder) {
         }
     }
     if (skipped > 0) text = "\n" + skips + text;
+    for (const int rank : run.straggler_ranks()) {
+        text +=
+            fmt::format("\nstraggler: {}: in most cases its own work took over three times as long as the others'\n",
+                        rank_text(run.info, rank));
+    }
+    const int64_t rounds = run.cases.empty() ? 1 : run.cases.back().rounds;
     const std::vector<int> suspects = run.suspect_ranks();
-    return text + fmt::format("\n{}: {} of {} passed on {}{}{}.{} Results are in {}\n",
+    return text + fmt::format("\n{}: {} of {} passed on {}{}{}{}.{} Results are in {}\n",
                               run.exit_code == ExitCode::Pass    ? "PASS"
                               : run.exit_code == ExitCode::Wrong ? "FAIL"
                                                                  : "ERROR",
                               passed, plural(run.planned_cases, "case"), plural(run.info.places.size(), "rank"),
+                              rounds > 1 ? fmt::format(" in {} rounds", rounds) : "",
                               run.info.inject.empty() ? "" : " with a fault injected",
                               skipped == 0 ? "" : fmt::format(", {} skipped", skipped),
                               suspects.empty() ? "" : " Suspect: " + ranks_text(suspects) + ".", printable(folder));

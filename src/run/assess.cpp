@@ -49,6 +49,7 @@ RankResult assess_output(const Expectation& expectation, std::span<const double>
                    .timestamp = timestamp_now()};
     if (row.verdict.status != Status::Fail) return row;
     row.worst = worst_elements(expectation, actual, kWorstShown);
+    row.map = map_errors(expectation, actual);
     if (row.verdict.shares.largest() > 1) row.diagnosis = describe_error(expectation, actual);
     return row;
 }
@@ -87,6 +88,7 @@ void assess_side_effects(RankResult& row, const Trial& trial, const std::vector<
         for (const std::string& reason : trip.verdict.reasons) reasons.push_back("on the return trip, " + reason);
         if (row.worst.empty()) {
             row.worst = trip.worst;
+            row.map = trip.map;
             row.verdict.first_wrong = trip.verdict.first_wrong;
             row.diagnosis = trip.diagnosis;
         }

@@ -6,6 +6,7 @@
 #include "run/assess.h"
 #include "run/audit.h"
 #include "run/goldens.h"
+#include "run/trace.h"
 
 namespace rankcheck {
 namespace {
@@ -19,7 +20,31 @@ void add_suspects_from_outputs(CaseResult& result, const Plan& plan) {
     }
 }
 
+void note_other_bits(RankResult& row, const Expectation& expectation, const std::vector<double>& first,
+                     const std::vector<double>& second) {
+    const Expectation same{.dtype = expectation.dtype,
+                           .shape = expectation.shape,
+                           .axes = expectation.axes,
+                           .bit_exact = true,
+                           .exact = first,
+                           .bound = std::vector<double>(first.size())};
+    const RankResult changed = assess_output(same, second, {}, row.rank);
+    row.verdict.status = Status::Fail;
+    row.verdict.reasons = {fmt::format(
+        "a second run of the same inputs gave other bits, in {} of the output (the first run's are shown as golden)",
+        plural(changed.verdict.first_wrong.count, "element"))};
+    row.worst = changed.worst;
+    row.map = changed.map;
+    row.diagnosis = changed.diagnosis;
+    row.hint = "if the code adds in another order each time on purpose, pass --rerun judge";
+}
+
 }  // namespace
+
+const Names& rerun_names() {
+    static const Names kNames = {"bits", "judge", "off"};
+    return kNames;
+}
 
 std::function<void()> in_case(const Plan& plan, std::function<void()> step) {
     return [&plan, step = std::move(step)] {
@@ -55,9 +80,12 @@ CaseRun::CaseRun(Control& control, Machine& machine, const Plan& plan, const Imp
                                                  : read_expectation(settings_.goldens, control_.rank());
     }));
     judge_output();
+    if (passed_ && settings_.rerun != Rerun::Off) rerun();
 
     result_.rows = from_messages<RankResult>(control_.gather(to_message(row_)));
-    if (control_.any(row_.verdict.status == Status::Fail)) find_suspects();
+    result_.late_ranks = find_late_ranks(result_.rows);
+    // On rank 0, a rerun may have named some already.
+    if (control_.any(row_.verdict.status == Status::Fail) && !control_.any(!result_.suspects.empty())) find_suspects();
 }
 
 void CaseRun::execute() {
@@ -86,6 +114,41 @@ void CaseRun::judge_output() {
         row_.bytes_sent = trial_->recorder().bytes_sent();
     }));
     passed_ = !control_.any(row_.verdict.status != Status::Pass);
+}
+
+void CaseRun::rerun() {
+    std::vector<uint64_t> first;
+    control_.together(in_case(plan_, [&] { first = trace_of(*trial_); }));
+    const std::vector<double> first_output = std::move(actual_);
+    const RankResult first_row = row_;
+    execute();
+    judge_output();
+    if (!passed_) return;
+    row_ = first_row;
+    // A library may add in another order each time.
+    if (settings_.rerun == Rerun::Judge || trial_->recorder().library_summed()) return;
+
+    int difference = -1;
+    control_.together(in_case(plan_, [&] {
+        const std::vector<uint64_t> second = trace_of(*trial_);
+        if (first != second)
+            difference =
+                static_cast<int>(std::mismatch(first.begin(), first.end(), second.begin()).first - first.begin());
+    }));
+    passed_ = !control_.any(difference >= 0);
+    if (passed_) return;
+    if (difference >= 0) note_other_bits(row_, expectation_, first_output, actual_);
+    std::vector<int> all;
+    for (const std::string& each : control_.gather(std::to_string(difference))) all.push_back(std::stoi(each));
+    // A plugin's messages are out of sight, so a change that reached most ranks points to none.
+    for (auto group = all.begin(); group != all.end(); group += plan_.ranks()) {
+        const std::vector<Suspect> suspects =
+            blame_rerun({group, group + plan_.ranks()}, static_cast<int>(group - all.begin()));
+        if (trial_->out_of_sight() && plan_.type().communicates &&
+            2 * std::ssize(suspects) > std::max(2, plan_.ranks() - 1))
+            continue;
+        result_.suspects.insert(result_.suspects.end(), suspects.begin(), suspects.end());
+    }
 }
 
 void CaseRun::find_suspects() {

@@ -6,11 +6,16 @@
 
 namespace rankcheck {
 
+// What a second run of the same inputs must give: the same bits, or only a pass.
+enum class Rerun { Bits, Judge, Off };
+const Names& rerun_names();
+
 struct CaseSettings {
     uint64_t seed = 1;
     Criteria criteria;
     std::optional<Injection> injection;
     std::string goldens;  // the case's folder of stored ones, if they are reused
+    Rerun rerun = Rerun::Off;
 };
 
 // Every method but the accessors is collective.
@@ -31,6 +36,7 @@ class CaseRun {
   private:
     void execute();
     void judge_output();
+    void rerun();
     void find_suspects();
 
     Control& control_;

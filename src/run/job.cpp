@@ -28,10 +28,19 @@ void require_same_everywhere(Control& control, const std::string& text) {
     });
 }
 
-Names names_of(const std::vector<Plan>& plans) {
-    Names names;
-    for (const Plan& plan : plans) names.push_back(plan.name());
-    return names;
+std::vector<PlannedCase> describe_plans(Control& control, const std::vector<Plan>& plans) {
+    std::vector<PlannedCase> planned;
+    for (const Plan& plan : plans) {
+        std::string identity = plan.identity();
+        if (!plan.source().inputs.items.empty()) {
+            uint64_t own = 0;
+            control.together(
+                [&] { own = plan.inputs(0, control.rank()).digest_of_files(control.rank() % plan.ranks()); });
+            identity += join(control.all_gather(std::to_string(own)), " ");
+        }
+        planned.push_back({plan.name(), plan.type().name, fmt::format("{:016x}", digest(identity))});
+    }
+    return planned;
 }
 
 }  // namespace rankcheck

@@ -3,6 +3,7 @@
 
 #include "comm/control.h"
 #include "ops/plan.h"
+#include "report/result.h"
 #include "run/selection.h"
 
 namespace rankcheck {
@@ -14,6 +15,7 @@ std::vector<Plan> plan_job(Control& control, const Selection& selection, const s
 // Collective. Refuses a `text` that differs from rank 0's.
 void require_same_everywhere(Control& control, const std::string& text);
 
-Names names_of(const std::vector<Plan>& plans);
+// Collective. The digests cover every rank's input files.
+std::vector<PlannedCase> describe_plans(Control& control, const std::vector<Plan>& plans);
 
 }  // namespace rankcheck

@@ -5,6 +5,7 @@ namespace rankcheck {
 void Recorder::around(const Messages& messages, const std::function<void()>& call) {
     log_.sends.insert(log_.sends.end(), messages.sends.begin(), messages.sends.end());
     log_.receives.insert(log_.receives.end(), messages.receives.begin(), messages.receives.end());
+    transfers_.push_back({log_.sends.size(), log_.receives.size()});
     if (hooks_.before) hooks_.before(messages);
     call();
     if (hooks_.after) hooks_.after(messages);

@@ -25,7 +25,17 @@ class Recorder final : public Transport {
     void wait() override { inner_.wait(); }
     double transfer_us() const override { return inner_.transfer_us(); }
 
-    void forget() { log_ = {}; }
+    void forget() {
+        log_ = {};
+        transfers_.clear();
+    }
+
+    // How long the log was after each transfer.
+    struct Counts {
+        size_t sends = 0;
+        size_t receives = 0;
+    };
+    const std::vector<Counts>& transfers() const { return transfers_; }
 
     const Messages& log() const { return log_; }
     bool library_summed() const { return summed_bytes_ > 0; }
@@ -39,6 +49,7 @@ class Recorder final : public Transport {
     Transport& inner_;
     Hooks hooks_;
     Messages log_;
+    std::vector<Counts> transfers_;
     int64_t summed_bytes_ = 0;
 };
 

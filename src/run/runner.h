@@ -2,7 +2,7 @@
 #pragma once
 
 #include "judge/verdict.h"
-#include "run/machine.h"
+#include "run/case_run.h"
 #include "run/selection.h"
 
 namespace rankcheck {
@@ -23,10 +23,19 @@ struct RunOptions {
     std::string out;
     std::string plugin;
     bool skip_is_error = false;
+    bool resume = false;
+
+    // Either makes a soak, which ends with the one that comes first.
+    std::optional<int64_t> repeat;
+    std::optional<double> duration;  // seconds
+    Rerun rerun = Rerun::Bits;
 };
 
 // Collective, with the same result on every rank.
 ExitCode run_cases(Control& control, const RunOptions& options);
+
+// For a hang or a signal that comes before the run has its folder.
+void report_before_the_run(const Names& command, const std::string& out, const Incident& incident);
 
 // CANN's table, with the limits of a --thresholds file if `path` names one.
 ThresholdTable load_thresholds(const std::string& path);

@@ -201,7 +201,9 @@ DType parse_cann_type(const std::string& name) {
 ExitCode compare_cann(const CannOptions& options) {
     const CannChecker checker(options);
     RunResult run{.info = start_run_info(options.command), .cases = {checker.check()}, .planned_cases = 1};
-    const CaseResult& result = run.cases.front();
+    CaseResult& result = run.cases.front();
+    result.job_id = run.info.job_id;
+    result.failed_rounds = result.status() == Status::Fail ? 1 : 0;
     run.info.gate = gate_names()[static_cast<size_t>(options.gate)];
     run.info.note = checker.note();
     run.info.places.resize(options.ranks);

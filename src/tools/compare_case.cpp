@@ -94,8 +94,8 @@ ExitCode compare_with_case(const CompareOptions& options) {
     info.seed = header.seed;
     info.places.resize(header.job_ranks);
     if (is_folder(options.actual)) info.inject = origin.inject;
-    Ledger ledger(options.out, info, {header.name});
-    ledger.add(std::move(result));
+    Ledger ledger(options.out, {.info = info, .planned = {{result.name, result.op}}});
+    ledger.add(0, std::move(result));
     return ledger.finish();
 }
 

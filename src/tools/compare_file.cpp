@@ -171,8 +171,8 @@ ExitCode compare_with_file(const CompareOptions& options) {
     info.note = describe_rule(options, table, dtype);
     info.tolerance = options.tolerance;
     info.places.resize(ranks);
-    Ledger ledger(options.out, info, {result.name});
-    ledger.add(std::move(result));
+    Ledger ledger(options.out, {.info = info, .planned = {{result.name, result.op}}});
+    ledger.add(0, std::move(result));
     return ledger.finish();
 }
 

@@ -64,7 +64,7 @@ class Scoreboard {
         title("fault, caught by");
         Names untried;
         for (const Fault& fault : faults()) {
-            if (fault.changes_results()) {
+            if (!fault.harmless && fault.in_selftest()) {
                 tally_of(fault.name).runs > 0 ? tally_row(fault.name, tally_of(fault.name))
                                               : untried.push_back(fault.name);
             }
@@ -75,7 +75,7 @@ class Scoreboard {
             if (fault.harmless) tally_row(fault.name, tally_of(fault.name));
         }
         const size_t tried = std::count_if(faults().begin(), faults().end(),
-                                           [](const Fault& fault) { return fault.changes_results(); }) -
+                                           [](const Fault& fault) { return !fault.harmless && fault.in_selftest(); }) -
                              untried.size();
         row(
             "\nin all", "of", [](size_t rule) { return kRuleNames[rule]; }, 1);

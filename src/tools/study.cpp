@@ -44,7 +44,7 @@ class CaseStudy {
         const Observation as_built = observe(Observation::Kind::Right, nullptr);
         std::vector<Observation> result{as_built};
         for (const Fault& fault : faults()) {
-            if (fault.fatal != nullptr) continue;
+            if (!fault.in_selftest()) continue;
             const bool here = fault.harmless || site_.job_rank == 0;
             const auto fits = [&](const Trial::Step& step) { return fault.fits(step.call, plan_.dtype()); };
             if (!anywhere(here && (fault.fits ? std::any_of(steps.begin(), steps.end(), fits)

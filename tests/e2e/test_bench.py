@@ -63,7 +63,9 @@ def test_each_collective_passes_and_its_text_reads_back(rc, backend, name, ranks
 def test_every_type_and_operator_is_exact(rc, backend, name, ranks):
     words = ("-d", "all", "-o", "all", "-r", "all", "-b", "3K", "-e", "3K", "-n", 1, "-w", 0)
     rows = saved(bench(rc, backend, name, *words, ranks=ranks).expect(0))["results"]
-    assert len({(row["type"], row["redop"], row["root"]) for row in rows}) == 12 * 6 * (ranks if name == "reduce" else 1)
+    assert len({(row["type"], row["redop"], row["root"]) for row in rows}) == 12 * 6 * (
+        ranks if name == "reduce" else 1
+    )
 
 
 @pytest.mark.sanitized
@@ -73,12 +75,18 @@ def test_every_root_with_aggregated_calls(rc, backend, name):
 
 
 def test_the_layout_is_that_of_nccl_tests(rc):
-    lines = bench(rc, "cpu", "all_reduce", "-b", "1K", "-e", "2K", "-i", "0.5k", "-a", 3, "-T", 0).expect(0).stdout.split("\n")
+    lines = (
+        bench(rc, "cpu", "all_reduce", "-b", "1K", "-e", "2K", "-i", "0.5k", "-a", 3, "-T", 0)
+        .expect(0)
+        .stdout.split("\n")
+    )
     assert "# nThread 1 nGpus 1 minBytes 1024 maxBytes 2048 step: 512(bytes) warmup iters: 1 iters: 20" in lines[2]
     header = next(line for line in lines if "busbw" in line)
     rows = [line for line in lines if line and not line.startswith("#")]
     assert [row.split()[0] for row in rows] == ["1024", "1536", "2048"]
-    assert [word.end() for word in re.finditer(r"\S+", rows[0])] == [word.end() for word in re.finditer(r"\S+", header)][1:]
+    assert [word.end() for word in re.finditer(r"\S+", rows[0])] == [
+        word.end() for word in re.finditer(r"\S+", header)
+    ][1:]
     assert "# Out of bounds values : 0 OK" in lines
 
 
@@ -105,7 +113,9 @@ def test_wrong_data_has_its_rank_and_first_index(rc, name, fault, suspects, wron
     sweep = saved(run)
     assert sweep["suspect_ranks"] == suspects
     assert [(each["rank"], each["index"]) for each in halves(sweep)[0]["wrong_data"]] == wrong
-    assert f"# wrong data on rank {wrong[0][0]}, out of place: 1 element, the first at index {wrong[0][1]}:" in run.stdout
+    assert (
+        f"# wrong data on rank {wrong[0][0]}, out of place: 1 element, the first at index {wrong[0][1]}:" in run.stdout
+    )
 
 
 def test_pairs_find_the_source_of_a_wrong_sum(rc, backend):
@@ -116,8 +126,11 @@ def test_pairs_find_the_source_of_a_wrong_sum(rc, backend):
 
 @pytest.mark.parametrize("ranks, flags", [(2, []), (3, ["--pairs"]), (4, ["--pairs"])])
 def test_a_slowed_rank_is_named(rc, backend, ranks, flags):
-    run = bench(rc, backend, "sendrecv", "-b", "1M", "-e", "1M", "-n", 5, *flags, "--inject", "slow@1", ranks=ranks).expect(0)
-    assert saved(run)["slow_ranks"] == [1] and "# slow: rank 1," in run.stdout
+    run = bench(
+        rc, backend, "sendrecv", "-b", "1M", "-e", "1M", "-n", 5, *flags, "--inject", "slow@1", ranks=ranks
+    ).expect(0)
+    assert [each["rank"] for each in saved(run)["slow"] if each["link_from"] is None] == [1]
+    assert "# slow: rank 1," in run.stdout
     assert ("Bus bandwidth of pairs" in run.stdout) == bool(flags)
     assert len(parsed(rc, run)["results"]) == 1
 

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <filesystem>
+#include <fstream>
 
 #include "core/rank_pattern.h"
 #include "io/case_file.h"
@@ -34,7 +35,7 @@ TEST(Files, AFailedWriteLeavesTheOldFileAndNothingElse) {
     ASSERT_TRUE(write_new_text(folder.file("a"), "first"));
     EXPECT_FALSE(write_new_text(folder.file("a"), "second"));
     const auto fail_halfway = [](const std::string& temporary) {
-        write_text(temporary, "half");
+        std::ofstream(temporary) << "half";
         could_not_run("disk full");
     };
     EXPECT_THROW(write_whole(folder.file("a"), fail_halfway), Error);

@@ -129,6 +129,16 @@ std::vector<Fault> memory_faults() {
              [](const Rig& rig, const Region& out) {
                  rig.memory().write(out.data + out.count * size_of(out.dtype), Bytes(size_of(out.dtype)));
              }},
+        {.name = "rare-bit-flip",
+         .summary = "in every seventh run, the lowest bit of one output element flips (nccl-tests#172); for --repeat",
+         .on_output =
+             [](const Rig& rig, const Region& out) {
+                 static int runs = 0;
+                 if (++runs % 7 != 0) return;
+                 const std::byte* element = out.data + out.count / 2 * size_of(out.dtype);
+                 rig.memory().write(element, {rig.memory().read(element, 1).front() ^ std::byte{1}});
+             },
+         .rare = true},
         {.name = "hang",
          .summary = "the rank stops before its first step, as a hung GPU or driver would make it (nccl-tests#217)",
          .fatal =

@@ -76,7 +76,9 @@ struct Fault {
     // Never returns, so `selftest` leaves it out. It strikes before the rank's first step.
     void (*fatal)() = nullptr;
 
-    bool changes_results() const { return !harmless && fatal == nullptr; }
+    bool rare = false;  // it strikes in few runs, so `selftest` leaves it out too
+
+    bool in_selftest() const { return fatal == nullptr && !rare; }
 };
 
 // A fault in the calls of one kernel family. `fits` also gets the case's dtype.
