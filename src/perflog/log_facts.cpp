@@ -55,6 +55,10 @@ bool read_library_line(std::string_view text, PerfRun& run) {
         run.versions["nccl_headers"] = *version;
         return true;
     }
+    if (const auto own = text_after(text, "# rankcheck ")) {
+        run.transport = word_after(*own, ", transport ").value_or(run.transport);
+        return true;
+    }
     if (text.find("ersion") == std::string_view::npos) return false;
     if (const auto version = word_after(text, "rccl-tests: Version ")) {
         run.test_version = *version;

@@ -14,7 +14,7 @@ std::optional<std::string_view> word_after(std::string_view text, std::string_vi
 // "nccl-tests version V nccl-headers=H nccl-library=L", or the same of rccl-tests.
 bool read_version_line(std::string_view text, PerfRun& run);
 
-// What the libraries say of themselves, and older tests of their version.
+// What the libraries say of themselves, older tests of their version, and `bench` of its transport.
 bool read_library_line(std::string_view text, PerfRun& run);
 
 // "all_reduce" for "./all_reduce_perf_mpi".

@@ -195,11 +195,12 @@ std::string_view without_prefixes(std::string_view line, std::string& label) {
 }
 
 std::string without_inner_labels(std::string_view text, std::string_view label) {
-    std::string plain;
-    for (size_t at = 0; at < text.size();) {
+    std::string plain(text);
+    for (size_t at = 0; at < text.size(); ++at) {
+        if (text[at] != '[' && text[at] != '(') continue;
         const size_t length = bracket_length(text.substr(at));
-        plain += length > 0 ? ' ' : text[at];
-        at += std::max<size_t>(length, 1);
+        plain.replace(at, length, length, ' ');
+        at += std::max<size_t>(length, 1) - 1;
     }
     Words labels;
     split_words(label, labels);

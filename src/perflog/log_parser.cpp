@@ -129,6 +129,10 @@ bool LogParser::add_footer(std::string_view text) {
 }
 
 bool LogParser::add_row(std::string_view text, bool cut, bool after_debug) {
+    // Most other text has no two numbers side by side, and is spared the work below.
+    const auto numeric = [](std::string_view a, std::string_view b) { return is_digit(a.back()) && is_digit(b[0]); };
+    const bool numbers = std::adjacent_find(words_.begin(), words_.end(), numeric) != words_.end();
+    if (!numbers && !looks_like_row(words_)) return false;
     std::string plain;
     if (holds_any(text, {"[", "("}) || (holds(label_, ":") && holds(text, ": "))) {
         plain = without_inner_labels(text, label_);

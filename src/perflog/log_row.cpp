@@ -37,7 +37,8 @@ bool is_name(std::string_view word) {
 }
 
 bool is_cell(std::string_view word) {
-    return word == "N/A" || number_in(word.substr(0, word.size() - (word.ends_with('*') ? 1 : 0)));
+    if (!is_digit(word[0]) && word[0] != '-') return word == "N/A" || word == "inf" || word == "nan";
+    return number_in(word.substr(0, word.size() - (word.ends_with('*') ? 1 : 0))).has_value();
 }
 
 // The cell with which a write ended, where other text follows without a space. That text may begin with a digit.

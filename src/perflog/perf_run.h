@@ -110,6 +110,7 @@ struct PerfRun {
     std::map<std::string, std::string> versions;  // of the libraries, such as "nccl" and "hip"
     std::map<std::string, int64_t> parameters;    // such as "nGpus"
     std::string library;                          // the path of NCCL or RCCL
+    std::string transport;                        // in a log of `bench`
     bool cpu_time = false;                        // the times are the host's (`-C 1`)
     bool interleaved = false;                     // copies of the test printed at once, so a row may be another copy's
     KeptLines errors;

@@ -119,6 +119,7 @@ Json perf_json(const PerfRun& run) {
     if (!run.versions.empty()) json["versions"] = run.versions;
     if (!run.library.empty()) json["library"] = run.library;
     if (!run.parameters.empty()) json["parameters"] = run.parameters;
+    if (!run.transport.empty()) json["transport"] = run.transport;
     if (run.cpu_time) json["cpu_time"] = true;
     if (run.interleaved) json["interleaved"] = true;
     Json& results = json["results"] = Json::array();

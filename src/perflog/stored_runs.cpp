@@ -62,6 +62,7 @@ StoredSweep stored_sweep(const Json& json) {
     StoredSweep sweep{{}, json.value("status", ""), stored_facts(json)};
     PerfRun& run = sweep.run;
     run.collective = stored<std::string>(json, "collective").value_or("");
+    run.transport = stored<std::string>(json, "transport").value_or("");
     const Names names = stored<Names>(json, "use_device").value_or(Names());
     for (size_t i = 0; i < names.size(); ++i) {
         const std::string host = json.contains("devices") ? json["devices"].at(i).value("host", "") : "";

@@ -11,6 +11,10 @@
 namespace rankcheck {
 namespace {
 
+// In percent. Over MPI the host's processors move the data, and other programs share them.
+constexpr double kDefaultTolerance = 10;
+constexpr double kDefaultToleranceOverMpi = 75;
+
 // Latency decides the time of a small size, and one late call can multiply it. So small sizes are judged together.
 constexpr int64_t kSteadySize = int64_t{8} << 20;
 constexpr int64_t kSteadyLargestSize = int64_t{1} << 20;
@@ -221,8 +225,8 @@ bool holds_sweeps(const std::string& path) {
     return path == "-" || (is_folder(path) ? exists(path + "/bench.json") : exists(path));
 }
 
-ExitCode diff_sweeps(const std::string& before, const std::string& after, double tolerance_percent) {
-    if (!(tolerance_percent < 100)) bad_input("--tolerance must be under 100 percent, or nothing could be too slow");
+ExitCode diff_sweeps(const std::string& before, const std::string& after, std::optional<double> tolerance_percent) {
+    if (tolerance_percent >= 100) bad_input("--tolerance must be under 100 percent, or nothing could be too slow");
     for (const std::string& path : {before, after}) {
         if (is_folder(path) && !holds_sweeps(path)) {
             bad_input("{} has no bench.json, so it cannot be compared with a bandwidth sweep", printable(path));
@@ -242,7 +246,9 @@ ExitCode diff_sweeps(const std::string& before, const std::string& after, double
             continue;
         }
         compare_facts(old[i], *matches[i], findings);
-        RowComparison(old[i].run, matches[i]->run, 1 - tolerance_percent / 100, findings).compare();
+        const bool over_mpi = old[i].run.transport == "mpi" && matches[i]->run.transport == "mpi";
+        const double tolerance = tolerance_percent.value_or(over_mpi ? kDefaultToleranceOverMpi : kDefaultTolerance);
+        RowComparison(old[i].run, matches[i]->run, 1 - tolerance / 100, findings).compare();
     }
     for (size_t i = 0; i < now.size(); ++i) {
         if (std::find(matches.begin(), matches.end(), &now[i]) != matches.end()) continue;

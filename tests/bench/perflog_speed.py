@@ -24,14 +24,15 @@ DEBUG = [
 ]
 
 
-def write_log(path, prefix, encoding):
+def write_log(path, prefix, encoding, marker):
     """Debug lines of 64 ranks, which begin in the middle of each row."""
-    lines = [f"node-{i // 8}:{100 + i}:{200 + i} [{i % 8}] NCCL INFO " + DEBUG[i % 5].format(i) for i in range(64)]
+    lines = [f"node-{i // 8}:{100 + i}:{200 + i} [{i % 8}] {marker} " + DEBUG[i % 5].format(i) for i in range(64)]
     block = "".join(f"{line}\n{prefix}" for line in lines)
     with path.open("w", encoding=encoding) as log:
         log.write(f"{prefix}# size count type redop root" + 2 * " time algbw busbw #wrong" + f"\n{prefix}")
         for i in range(ROWS):
             log.write(f"{4 << i:12d}  {1 << i:12d}     float     sum      -1")
+            log.write("" if marker == "NCCL INFO" else "\n")
             log.write(block * (BYTES // ROWS // len(block.encode(encoding)) + 1))
             log.write(2 * "    20.00    0.20    0.20       0" + f"\n{prefix}")
         log.write("# Out of bounds values : 0 OK\n")
@@ -56,14 +57,20 @@ def scrape(path, encoding):
 
 def main():
     print("| Log | MB/s | Peak MB | Scraper's MB/s | Scraper's rows |\n|---|---|---|---|---|")
-    for name, prefix, encoding in (
-        ("Plain", "", "utf-8"),
-        ("Timestamps, colour and launcher labels", "2026-01-02T03:04:05.1Z \x1b[36m[1,0]<stdout>:\x1b[0m", "utf-8"),
-        ("UTF-16", "", "utf-16"),
+    for name, prefix, encoding, marker in (
+        ("Plain", "", "utf-8", "NCCL INFO"),
+        (
+            "Timestamps, colour and launcher labels",
+            "2026-01-02T03:04:05.1Z \x1b[36m[1,0]<stdout>:\x1b[0m",
+            "utf-8",
+            "NCCL INFO",
+        ),
+        ("UTF-16", "", "utf-16", "NCCL INFO"),
+        ("Another program's messages", "", "utf-8", "trainer:"),
     ):
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / "debug.log"
-            write_log(path, prefix, encoding)
+            write_log(path, prefix, encoding, marker)
             size = path.stat().st_size / 1e6
             seconds, peaks = zip(*(parse(sys.argv[1], path) for _ in range(REPEATS)))
             peer, rows = scrape(path, encoding)

@@ -514,6 +514,9 @@ def test_what_diff_counts_as_worse(rc, after, code, part):
 def test_diff_tolerance_one_rank_and_order(rc):
     diff(rc, sweep({MIB: 100}), sweep({MIB: 80}), "--tolerance", "21").expect(0)
     diff(rc, sweep({MIB: 100}), sweep({MIB: 96}), "--tolerance", "3").expect(1)
+    over_mpi = OPENING.replace("#\n", "# rankcheck 0.1.0: backend cpu, transport mpi\n", 1)
+    for speed, flags, code in ((26, [], 0), (24, [], 1), (80, ["--tolerance", "10"], 1)):
+        diff(rc, sweep({MIB: 100}, over_mpi), sweep({MIB: speed}, over_mpi), *flags).expect(code)
     alone = "67108864 16777216 float sum -1 80.00 {} 0.00 0 0.10 {} 0.00 0\n" + FOOTER
     diff(rc, alone.format("800.00", "1e+06"), alone.format("800.00", "656643")).expect(0)
     assert "algorithm" in diff(rc, alone.format("800.00", "1e+06"), alone.format("400.00", "1e+06")).expect(1).stdout
