@@ -41,15 +41,20 @@ struct RankSum {
     }
 };
 
+int64_t start_of(const AllReduceProblem& problem, int64_t group) {
+    const int64_t per_row = ceil_div(problem.hidden, problem.group);
+    return group / per_row * problem.hidden + group % per_row * problem.group;
+}
+
 class GroupGolden {
   public:
-    GroupGolden(const AllReduceProblem& problem, int64_t index, Expectation& result)
-        : problem_(problem), index_(index), result_(result) {
-        const int64_t per_row = ceil_div(problem.hidden, problem.group);
-        const int64_t column = index % per_row * problem.group;
-        offset_ = index / per_row * problem.hidden + column;
-        values_.resize(std::min(problem.group, problem.hidden - column));
-    }
+    GroupGolden(const AllReduceProblem& problem, int64_t index, int64_t first_element, Expectation& result)
+        : problem_(problem),
+          index_(index),
+          result_(result),
+          offset_(start_of(problem, index)),
+          at_(offset_ - first_element),
+          values_(start_of(problem, index + 1) - offset_) {}
 
     void one_shot() {
         const std::vector<RankSum> sums = sum_over_ranks();
@@ -89,7 +94,7 @@ class GroupGolden {
         Group group(values_.size());
         for (size_t i = 0; i < group.size(); ++i) {
             group[i] = Enclosure::of(static_cast<double>(values_[i]) * scale);
-            result_.exact[offset_ + i] += group[i].value;
+            result_.exact[at_ + i] += group[i].value;
         }
         return group;
     }
@@ -127,14 +132,15 @@ class GroupGolden {
     }
 
     void finish(size_t i, const Enclosure& answer, double rounding) {
-        if (!result_.model.empty()) result_.model[offset_ + i] = answer.value;
-        result_.bound[offset_ + i] = std::isfinite(answer.value) ? answer.radius() + rounding : HUGE_VAL;
+        if (!result_.model.empty()) result_.model[at_ + i] = answer.value;
+        result_.bound[at_ + i] = std::isfinite(answer.value) ? answer.radius() + rounding : HUGE_VAL;
     }
 
     const AllReduceProblem& problem_;
     int64_t index_;
     Expectation& result_;
-    int64_t offset_;
+    int64_t offset_;  // in the inputs
+    int64_t at_;      // in the result
     std::vector<float> values_;
 };
 
@@ -149,14 +155,16 @@ double sum_bound(int64_t terms, double sum_of_magnitudes, DType accumulator) {
 
 Expectation allreduce(const AllReduceProblem& problem) {
     Expectation result{.dtype = problem.dtype, .shape = {problem.rows, problem.hidden}, .axes = {"row", "column"}};
-    result.exact.resize(elements(result.shape));
+    const Range groups = problem.groups.value_or(Range{0, problem.rows * ceil_div(problem.hidden, problem.group)});
+    const int64_t first_element = start_of(problem, groups.begin);
+    result.exact.resize(start_of(problem, groups.end) - first_element);
     result.bound.resize(result.exact.size());
     if (problem.quantizer) result.model.resize(result.exact.size());
     result.row_length = problem.hidden;
     result.block_name = "group";
     result.block_length = problem.group;
-    parallel_for(problem.rows * ceil_div(problem.hidden, problem.group), [&](int64_t index) {
-        GroupGolden group(problem, index, result);
+    parallel_for(groups.size(), [&](int64_t index) {
+        GroupGolden group(problem, groups.begin + index, first_element, result);
         switch (problem.algorithm) {
             case Algorithm::OneShot: group.one_shot(); break;
             case Algorithm::TwoShot: group.two_shot(); break;

@@ -27,6 +27,9 @@ struct AllReduceProblem {
     Arithmetic arithmetic;
     RankReader x;       // [rows, hidden]
     RankReader scales;  // [rows, groups]; set if x holds codes
+
+    // Only these groups, numbered in row order. The result's values are then theirs alone.
+    std::optional<Range> groups;
 };
 
 // Holds one group of one rank at a time, so memory does not grow with the rank count.

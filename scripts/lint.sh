@@ -31,6 +31,7 @@ for file in "${code[@]}"; do
 done
 find "$scratch" -name '*.cpp' -print0 | xargs -0 -P "$(nproc)" -I{} \
     clang-tidy-16 --quiet --config-file=.clang-tidy {} -- "$@" -Wno-unknown-pragmas -fno-caret-diagnostics \
+    -DHWY_COMPILE_ONLY_STATIC \
     -Xclang -analyzer-config -Xclang max-nodes=20000
 
 # Each example is a library by itself. Those in C also check the plugin header.

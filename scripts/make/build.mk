@@ -5,12 +5,14 @@ ifdef SANITIZE
 CXXFLAGS := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
 endif
 WARNINGS := -Wall -Wextra -Wshadow -Wno-missing-field-initializers $(if $(WERROR),-Werror)
-INCLUDES := -I. -Isrc -Iinclude -I$(BUILD)/generated $(MPI_INCLUDES) $(HDF5_INCLUDES) $(CUDA_INCLUDES) -DTOML_HEADER_ONLY=0 -DTOML_SHARED_LIB=1
+# Each vector target is compiled anew, and SSSE3 alone is too rare to be worth that.
+VECTOR_TARGETS := -DHWY_DISABLED_TARGETS=HWY_SSSE3 -DHWY_SHARED_DEFINE
+INCLUDES := -I. -Isrc -Iinclude -I$(BUILD)/generated $(MPI_INCLUDES) $(HDF5_INCLUDES) $(CUDA_INCLUDES) -DTOML_HEADER_ONLY=0 -DTOML_SHARED_LIB=1 $(VECTOR_TARGETS)
 # Goldens and quantizers depend on each operation being rounded as written.
 LANGUAGE := -std=c++20 -fopenmp -ffp-contract=off
 COMPILE = $(CXX) $(LANGUAGE) $(WARNINGS) $(CXXFLAGS) $(FIRST_FLAGS) $(INCLUDES) $(CPPFLAGS) -MMD -MP -c $< -o $@
 LINK = $(CXX) $(LANGUAGE) $(CXXFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a %.so,$^)
-LIBS := -Wl,--as-needed $(HDF5_LIBS) $(MPI_LIBS) -lfmt -ltomlplusplus -lboost_program_options -lxxhash -llzf -ldl
+LIBS := -Wl,--as-needed $(HDF5_LIBS) $(MPI_LIBS) -lfmt -ltomlplusplus -lboost_program_options -lxxhash -llzf -lhwy -ldl
 
 # Kernels reinterpret bytes as vectors, as CUDA code does.
 EMULATED_FLAGS := -x c++ -Itests/sim/include -fno-strict-aliasing -Wno-unknown-pragmas

@@ -9,7 +9,7 @@ PLANTED_SOURCES := $(wildcard tests/planted/*.cpp tests/planted/*.cu)
 TEST_PROGRAMS := $(addprefix $(BUILD)/bin/,unit-tests rankcheck-cpu-only rankcheck-broken \
     $(if $(HAVE_CUDA),rankcheck-sim planted))
 
-.PHONY: fuzz test test-sanitized test-false-alarms sanitized-run check-sass lint format
+.PHONY: test-kills fuzz test test-sanitized test-false-alarms sanitized-run check-sass lint format
 
 test: all $(TEST_PROGRAMS) ## run the unit and end-to-end tests
 	$(UNIT_TESTS)
@@ -25,6 +25,9 @@ sanitized-run: sim $(BUILD)/bin/unit-tests
 
 test-false-alarms: all sim ## judge over 10,000 right results of random cases, of which `make test` judges a share
 	$(PYTEST) -s -k test_random_cases --random-cases 180
+
+test-kills: all ## kill 50 runs at random moments and resume them, of which `make test` kills a few
+	$(PYTEST) -s -k test_killed_runs --kills 50
 
 FUZZ_SECONDS ?= 600
 fuzz: ## run libFuzzer on each parser (or those in FUZZ) for FUZZ_SECONDS (600)

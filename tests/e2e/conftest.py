@@ -8,6 +8,7 @@ from harness import Harness
 def pytest_addoption(parser):
     parser.addoption("--no-emulator", action="store_true", help="skip what needs the CUDA build")
     parser.addoption("--program", default="rankcheck", help="the program for the CPU backend")
+    parser.addoption("--kills", type=int, default=8, help="runs to kill at random moments")
     parser.addoption("--random-cases", type=int, default=20, help="cases in each batch of test_random_cases")
 
 

@@ -1,0 +1,266 @@
+"""Hangs, crashes, signals, kills and full disks: the job ends, says what happened, and loses nothing."""
+
+import contextlib
+import csv
+import json
+import os
+import pty
+import random
+import shutil
+import signal
+import socket
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from xml.etree import ElementTree
+
+import h5py
+import pytest
+
+from harness import MPIRUN, Result
+
+HOST = socket.gethostname()
+RUN = ("run", "--op", "ulysses_attention")
+ENDLESS = ("run", "smoke", "--duration", "10m")
+
+
+def side_by_side(work, items):
+    """These runs mostly wait."""
+    with ThreadPoolExecutor(len(items)) as pool:
+        return list(pool.map(work, items))
+
+
+class Job:
+    """A run in the background."""
+
+    def __init__(self, rc, *words, ranks=4, out="out"):
+        self.out = rc.folder / out
+        command = [MPIRUN, "-n", ranks, *rc.words(*words, "--backend", "cpu", "--out", self.out)]
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        self.launcher = subprocess.Popen([str(word) for word in command], cwd=rc.folder, text=True, **pipes)
+
+    def ranks(self):
+        found = {}
+        for children in Path(f"/proc/{self.launcher.pid}/task").glob("*/children"):
+            with contextlib.suppress(OSError):
+                for pid in children.read_text().split():
+                    rank = Path(f"/proc/{pid}/environ").read_text().partition("OMPI_COMM_WORLD_RANK=")[2]
+                    found[int(rank.split("\0")[0]) if rank else -int(pid)] = int(pid)
+        return found
+
+    def after_a_case(self):
+        while not (self.out / "results.csv").exists():
+            assert self.launcher.poll() is None, self.launcher.stderr.read()
+            time.sleep(0.01)
+        time.sleep(0.1)
+        return self
+
+    def kill(self):
+        self.launcher.send_signal(signal.SIGSTOP)
+        for pid in [*self.ranks().values(), self.launcher.pid]:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        return self.result()
+
+    def result(self):
+        stdout, stderr = self.launcher.communicate(timeout=120)
+        return Result(self.launcher.returncode, stdout, stderr, self.out)
+
+
+def stuck(run):
+    assert (run.summary["status"], run.summary["exit_code"]) == ("error", 3)
+    assert run.summary["suspect_ranks"] == [each["rank"] for each in run.summary["stuck"]]
+    return [(each["rank"], each["host"], each["case"], each["step"]) for each in run.summary["stuck"]]
+
+
+def lasting(run):
+    return [row | {"timestamp": "", "time_us": ""} for row in run.rows]
+
+
+@pytest.mark.parametrize("fault, cause", [("hang", "did not finish in 2 s"), ("crash", "crashed with SIGSEGV")])
+def test_a_hang_or_a_crash_on_each_rank_is_named(rc, backend, fault, cause):
+    runs = side_by_side(
+        lambda rank: rc.on(backend, *RUN, "--timeout", 2, "--inject", f"{fault}@{rank}", ranks=4), range(4)
+    )
+    for rank, run in enumerate(runs):
+        run.refused(f"rank {rank} on {HOST}: case 'ulysses_attention', step run", cause, code=3)
+        assert stuck(run) == [(rank, HOST, "ulysses_attention", "run")]
+    rc.on(backend, *RUN, "--resume", ranks=4, out=runs[0].out).expect(0)
+
+
+def test_a_hang_alone_or_on_every_rank(rc):
+    words = ("run", "--op", "cdist", "--timeout", 1, "--inject", "hang@all")
+    alone, everywhere = side_by_side(lambda ranks: rc.on("cpu", *words, ranks=ranks).expect(3), [None, 3])
+    assert stuck(alone) == [(0, HOST, "cdist", "run")] and stuck(everywhere) == []
+
+
+def test_a_stopped_rank_is_named_even_if_it_is_rank_0(rc):
+    def stop(rank):
+        job = Job(rc, *ENDLESS, "--timeout", 2, out=f"out{rank}").after_a_case()
+        os.kill(job.ranks()[rank], signal.SIGSTOP)
+        return job.result()
+
+    for rank, run in zip((0, 2), side_by_side(stop, (0, 2))):
+        assert f"rank {rank} on {HOST}" in run.expect(3).stderr and "does not answer" in run.summary["error"]
+        assert [each[:2] for each in stuck(run)] == [(rank, HOST)] and run.summary["cases"]
+
+
+def test_a_hang_at_start_up_names_nobody(rc):
+    words = rc.words(*RUN, "--timeout", 1, "--out", "out")
+    run = rc.start([MPIRUN, "-n", 2, *words, ":", "-n", 1, "sleep", 60], rc.folder / "out")
+    assert stuck(run.refused("MPI start-up did not finish", code=3)) == []
+    rc.on("cpu", *RUN, "--resume", ranks=2, out=run.out).expect(0)
+
+
+def test_a_slow_golden_is_no_hang(rc):
+    """Rank 1 holds one token, and so waits for rank 0's golden, which is made longer until it outlasts the timeout."""
+    for tokens in (2000, 4000, 8000, 16000):
+        case = {"op": "ulysses_attention", "shards": [tokens, 1], "heads": 2, "head_dim": 8}
+        run = rc.on("cpu", "run", rc.cases(case), "--timeout", 0.5, "--keep", "none", ranks=2).expect(0)
+        if run.summary["seconds"] - float(run.column("time_us")[0]) / 1e6 > 1.5:
+            return
+    pytest.fail("no golden was slow enough to tell")
+
+
+def test_a_straggler_passes_and_is_named(rc, backend):
+    run = rc.on(backend, "run", "smoke", "--only", "allreduce*", "--inject", "slow@2", ranks=3).expect(0)
+    assert run.summary["straggler_ranks"] == [2] and f"straggler: rank 2, host {HOST}" in run.stdout
+
+
+@pytest.mark.parametrize("number", [signal.SIGUSR1, signal.SIGTERM])
+def test_a_signal_ends_the_run_and_resume_completes_it(rc, number):
+    job = Job(rc, *ENDLESS).after_a_case()
+    rc.on("cpu", *ENDLESS, ranks=4, out=job.out).refused("is not empty")
+    if number == signal.SIGUSR1:
+        rc.on("cpu", *ENDLESS, "--resume", ranks=4, out=job.out).refused("another job is writing")
+    for pid in job.ranks().values():
+        os.kill(pid, number)
+    run = job.result().refused(f"ended by {number.name}", code=3)
+    assert stuck(run) == [] and number.name in run.summary["error"]
+    rounds = run.summary["cases"][0]["rounds"] + 1
+    words = ("run", "smoke", "--repeat", rounds, "--resume")
+    assert set(rc.on("cpu", *words, ranks=4, out=job.out).expect(0).column("rounds")) == {str(rounds)}
+
+
+def test_killed_runs_leave_whole_files_and_resume_to_the_same_results(rc, request):
+    words = ("run", "smoke", "--inject", "group-lost@1", "--repeat", 2)
+    began = time.monotonic()
+    whole = Job(rc, *words, ranks=2, out="whole").result().expect(1)
+    seconds = time.monotonic() - began
+    chance = random.Random(1)
+    interrupted = 0
+    for attempt in range(request.config.getoption("--kills")):
+        job = Job(rc, *words, ranks=2, out=f"killed{attempt}")
+        while not (job.out / "summary.json").exists() and attempt % 5:
+            time.sleep(0.002)
+        time.sleep(chance.uniform(0, min(seconds, whole.summary["seconds"]) if attempt % 5 else seconds))
+        job.kill()
+        for path in job.out.rglob("*"):
+            if "summary.json" in path.name:
+                summary = json.loads(path.read_text())
+                interrupted += summary["status"] == "error"
+                assert (
+                    summary["status"] == "error" or summary["cases"][-1]["rounds"] == 2 and len(summary["cases"]) == 7
+                )
+            elif "results.csv" in path.name:
+                assert {len(row) for row in csv.reader(path.open())} == {len(whole.rows[0])}
+            elif ".h5" in path.name:
+                assert h5py.File(path)["actual/out"][()].size
+            elif "junit.xml" in path.name:
+                ElementTree.parse(path)
+            elif path.is_file():
+                assert path.name == ".lock" or path.read_text().rstrip().endswith("</html>")
+        resumed = rc.on("cpu", *words, "--resume", ranks=2, out=job.out).expect(1)
+        assert lasting(resumed) == lasting(whole)
+        assert [case | {"late_ranks": 0} for case in resumed.summary["cases"]] == [
+            case | {"late_ranks": 0} for case in whole.summary["cases"]
+        ]
+        assert {path.relative_to(job.out) for path in job.out.rglob("*")} == {
+            path.relative_to(whole.out) for path in whole.out.rglob("*")
+        }
+    print(f"{interrupted} of {attempt + 1} kills fell inside a run")
+    assert interrupted > 0
+
+
+@pytest.mark.sanitized
+def test_resume_refuses_another_run_and_changes_nothing(rc):
+    out = rc.on("cpu", "run", "smoke", "--resume").expect(0).out
+    before = (out / "summary.json").read_text()
+    for words, ranks, message in [
+        (["smoke", "--only", "attention*"], None, "its case 1 was 'allreduce-int8'"),
+        (["smoke", "cdist"], None, "it had 7 cases"),
+        (["smoke", "--set", "group=64"], None, "'allreduce-int8' had other keys"),
+        (["smoke", "--seed", 2], None, "its seed was 1"),
+        (["smoke", "--inject", "gain"], None, "its injected fault was none"),
+        (["smoke"], 2, "its rank count was 1"),
+    ]:
+        rc.on("cpu", "run", *words, "--resume", ranks=ranks, out=out).refused(message)
+    assert (out / "summary.json").read_text() == before
+    (out / "summary.json").write_text(before.replace(f'"host": "{HOST}"', '"host": "other"'))
+    rc.on("cpu", "run", "smoke", "--resume", out=out).refused("its rank 0 was on host other")
+    (out / "summary.json").write_text(before)
+    (out / "results.csv").write_text("".join((out / "results.csv").read_text().splitlines(True)[:-1]))
+    rc.on("cpu", "run", "smoke", "--resume", out=out).refused("row 8 of results.csv")
+    rc.on("cpu", "run", "--resume", out=None).refused("--resume needs --out")
+
+
+@pytest.mark.parametrize("options, cause", [("size=700k", "No space left on device"), ("ro", "Read-only file system")])
+def test_a_full_or_read_only_disk_is_named(rc, options, cause):
+    unshare = ["unshare", "--mount", *(["--map-root-user"] if os.geteuid() else [])]
+    if not shutil.which("unshare") or rc.start([*unshare, "true"]).code != 0:
+        pytest.skip("mount namespaces are not allowed here")
+    (rc.folder / "disk").mkdir()
+    script = f'mount -t tmpfs -o {options} none disk; "$@"; status=$?; cp -r disk copy; exit $status'
+    words = rc.words("run", "smoke", "--backend", "cpu", "--out", "disk/out")
+    run = rc.start([*unshare, "bash", "-c", script, "-", *words], rc.folder / "copy/out").refused(
+        "disk/out", cause, code=3
+    )
+    if options != "ro":
+        assert cause in run.summary["error"] and len(run.summary["cases"]) == 1
+        rc.on("cpu", "run", "smoke", "--resume", out=run.out).expect(0)
+
+
+@pytest.mark.sanitized
+class TestSoak:
+    def test_rounds_leave_as_many_rows_and_files_as_one(self, rc, backend):
+        cases = rc.cases({"op": "quant_allreduce", "format": "none", "dtype": "fp32"}, {"op": "ulysses_exchange"})
+        once, soaked = (rc.on(backend, "run", cases, *flags, ranks=3).expect(0) for flags in ([], ["--repeat", 5]))
+        assert soaked.column("rounds") == ["5"] * 6 and "in 5 rounds" in soaked.stdout
+        assert [path.stat().st_size for path in sorted(once.out.rglob("*.h5"))] == [
+            path.stat().st_size for path in sorted(soaked.out.rglob("*.h5"))
+        ]
+
+    def test_a_failing_round_is_kept_with_its_seed(self, rc):
+        words = ("run", "--op", "quant_allreduce", "--seed", 10, "--repeat", 12, "--inject", "rare-bit-flip@1")
+        run = rc.on("cpu", *words, ranks=3).expect(1)
+        case = run.summary["cases"][0]
+        assert (case["failed_seeds"], case["suspect_ranks"]) == ([13, 16, 20], [1]) and "--seed 13 " in case["replay"]
+        assert run.column("seed") == ["13"] * 3 and run.column("failed_rounds") == ["3"] * 3
+        same = rc.on("cpu", "run", "--op", "quant_allreduce", "--seed", 13, ranks=3)
+        kept, right = (each.dataset("quant_allreduce", 1, "actual/out") for each in (run, same))
+        assert (kept != right).sum() == 1
+
+    def test_only_equal_bits_catch_a_flip_within_the_limits(self, rc, backend):
+        words = (*RUN, "--set", "dtype=fp32", "--repeat", 4, "--inject", "rare-bit-flip@2")
+        rc.on(backend, *words, "--rerun", "judge", ranks=3).expect(0)
+        run = rc.on(backend, *words, ranks=3).expect(1)
+        assert run.summary["suspect_ranks"] == [2] and "gave other bits, in 1 element" in run.stdout
+
+
+def test_progress_is_one_line_on_a_terminal_and_plain_lines_in_a_log(rc):
+    words = ("run", "--op", "cdist", "--backend", "cpu", "--duration", "2.6s")
+
+    def on_terminal():
+        ours, theirs = pty.openpty()
+        with subprocess.Popen([MPIRUN, "-n", "1", *rc.words(*words, "--out", "shown")], cwd=rc.folder, stdout=theirs):
+            os.close(theirs)
+            text = b""
+            with contextlib.suppress(OSError):
+                while piece := os.read(ours, 4096):
+                    text += piece
+        return text.decode()
+
+    shown, logged = side_by_side(lambda work: work(), [on_terminal, lambda: rc(*words, ranks=1).expect(0).stdout])
+    assert " left\r\x1b[K" in shown and "PASS" in shown
+    assert "\nprogress: round " in logged and " left\n" in logged and "\x1b" not in logged
