@@ -1,108 +1,175 @@
+// Walks the KV heads, and gives their query rows to the blocks or to the plain loops.
 #include "golden/attention.h"
+
+#include <omp.h>
 
 #include <algorithm>
 #include <cmath>
 
 #include "core/parallel.h"
-#include "golden/attention_row.h"
+#include "golden/attention_block.h"
 
 namespace rankcheck::golden {
 namespace {
 
-double dot(const float* a, const float* b, int64_t length) {
-    double sum = 0;
-#pragma omp simd reduction(+ : sum)
-    for (int64_t d = 0; d < length; ++d) sum += static_cast<double>(a[d]) * b[d];
-    return sum;
-}
+// The query heads that read one KV head. Its rows are numbered by query, and then by head.
+struct HeadGroup {
+    const AttentionProblem& problem;
+    int64_t batch;
+    Range heads;
+    const KvHead& kv;
+    Expectation& result;
 
-struct KvHead {
-    std::vector<float> k;  // [kv_len, head_dim]
-    std::vector<float> v;
-    std::vector<double> k_norms;
+    int64_t rows() const { return heads.size() * problem.q_len; }
+
+    BlockRow row(int64_t index) const {
+        const int64_t query = index / heads.size();
+        const int64_t head = heads.begin + index % heads.size();
+        const auto slice = [&](std::vector<double>& tensor) {
+            const int64_t at = ((batch * problem.q_len + query) * problem.heads + head) * problem.head_dim;
+            return tensor.empty() ? std::span<double>() : std::span(tensor).subspan(at, problem.head_dim);
+        };
+        return {.query = query,
+                .head = head,
+                .span = problem.keys_of(query),
+                .out = slice(result.exact),
+                .errors = {slice(result.bound), slice(result.drift), slice(result.noise)}};
+    }
+
+    void attend_plainly(const BlockRow& row) const {
+        attend(problem, kv, {batch, row.query, row.head}, row.out, row.errors);
+    }
 };
 
-KvHead read_kv_head(const AttentionProblem& problem, int64_t batch, int64_t kv_head) {
-    const int64_t dim = problem.head_dim;
-    KvHead head{std::vector<float>(problem.kv_len * dim), std::vector<float>(problem.kv_len * dim),
-                std::vector<double>(problem.kv_len)};
-    parallel_for(problem.kv_len, [&](int64_t token) {
-        const auto k = std::span(head.k).subspan(token * dim, dim);
-        problem.k(batch, token, kv_head, k);
-        problem.v(batch, token, kv_head, std::span(head.v).subspan(token * dim, dim));
-        head.k_norms[token] = std::sqrt(dot(k.data(), k.data(), dim));
-    });
-    return head;
+bool has_default_errors(const AttentionProblem& problem) {
+    const Arithmetic& declared = problem.arithmetic;
+    return declared.accumulator == DType::Fp32 && declared.scores == DType::Fp32 && !declared.scaled_q &&
+           !(declared.fast_tanh && problem.softcap > 0);
 }
 
-void score_keys(const AttentionProblem& problem, const KvHead& head, std::span<const double> bias, AttentionRow& row) {
-    const int64_t dim = problem.head_dim;
-    row.keys.reserve(problem.kv_len);
-    row.top_score = -HUGE_VAL;
-    for (int64_t j = 0; j < problem.kv_len; ++j) {
-        if (bias[j] == -HUGE_VAL) continue;
-        double score = problem.scale * dot(row.q.data(), &head.k[j * dim], dim);
-        if (problem.softcap > 0) score = problem.softcap * std::tanh(score / problem.softcap);
-        score += bias[j];
-        row.keys.push_back({&head.k[j * dim], &head.v[j * dim], head.k_norms[j], bias[j], score, 0});
-        row.top_score = std::max(row.top_score, score);
+void start_block(const HeadGroup& group, Range rows, Block& block) {
+    const AttentionProblem& problem = group.problem;
+    const int64_t padded_rows = ceil_div(rows.size(), kRowGroup) * kRowGroup;
+    block.batch = group.batch;
+    block.rows.clear();
+    block.q.assign(padded_rows * problem.head_dim, 0);
+    Range keys{problem.kv_len, 0};
+    std::vector<float> q(problem.head_dim);
+    for (int64_t i = 0; i < rows.size(); ++i) {
+        BlockRow& row = block.rows.emplace_back(group.row(rows.begin + i));
+        problem.q(group.batch, row.query, row.head, q);
+        std::copy(q.begin(), q.end(), &block.q[i * problem.head_dim]);
+        row.q_norm = std::sqrt(dot(q.data(), q.data(), problem.head_dim));
+        if (row.span.size() > 0) keys = {std::min(keys.begin, row.span.begin), std::max(keys.end, row.span.end)};
     }
-}
-
-void weigh_values(AttentionRow& row) {
-    double sum = 0;
-    for (VisibleKey& key : row.keys) {
-        key.probability = std::exp(key.score - row.top_score);
-        sum += key.probability;
-    }
-    row.log_sum = std::log(sum);
-    for (VisibleKey& key : row.keys) {
-        key.probability /= sum;
-        const double weight = key.probability;
-#pragma omp simd
-        for (size_t d = 0; d < row.out.size(); ++d) row.out[d] += weight * key.v[d];
-    }
-}
-
-void attend(const AttentionProblem& problem, const KvHead& kv, int64_t batch, int64_t query, int64_t head,
-            Expectation& result) {
-    const int64_t dim = problem.head_dim;
-    const auto slice = [&](std::vector<double>& tensor) {
-        return std::span(tensor).subspan(((batch * problem.q_len + query) * problem.heads + head) * dim, dim);
+    block.keys = keys.size() > 0 ? Range{keys.begin / kPanel * kPanel, ceil_div(keys.end, kPanel) * kPanel} : Range{};
+    // Rows a power of two apart would fight over the same cache sets.
+    block.pitch = (block.keys.size() | kPanel) + kPanel / 2;
+    const auto make_room = [&](auto& array) {
+        array.resize(std::max<size_t>(array.size(), padded_rows * block.pitch));
     };
-    std::vector<float> q(dim);
-    std::vector<double> bias(problem.kv_len);
-    problem.q(batch, query, head, q);
-    problem.bias(batch, query, head, bias);
-
-    AttentionRow row{.q = q, .out = slice(result.exact)};
-    score_keys(problem, kv, bias, row);
-    if (row.keys.empty()) return;  // a row that sees nothing is exactly zero
-    weigh_values(row);
-    attention_errors(problem, row, {slice(result.bound), slice(result.drift), slice(result.noise)});
+    make_room(block.weights);
+    if (problem.bias) make_room(block.bias);
+    if (!problem.values_only) make_room(block.multiplicity);
 }
 
-}  // namespace
+void attend_in_blocks(const HeadGroup& group, std::vector<Block>& blocks) {
+    const AttentionProblem& problem = group.problem;
+    const PackedHead head(group.kv, problem.kv_len, problem.head_dim);
+    const int64_t row_groups = ceil_div(group.rows(), kRowGroup);
+    const int64_t threads = std::ssize(blocks);
+    const int64_t count = std::min(row_groups, ceil_div(group.rows(), kMostBlockRows * threads) * threads);
+    parallel_for(count, [&](int64_t index) {
+        Block& block = blocks[omp_get_thread_num()];
+        const Range part = even_part(row_groups, count, index);
+        start_block(group, {part.begin * kRowGroup, std::min(part.end * kRowGroup, group.rows())}, block);
+        block_values(problem, head, block);
+        if (problem.values_only) return;
+        block_errors(problem, head, block);
+        for (const BlockRow& row : block.rows) {
+            if (row.needs_plain_loops) group.attend_plainly(row);
+        }
+    });
+}
 
-Expectation attention(const AttentionProblem& problem) {
+Expectation attention_by(const AttentionProblem& problem, bool in_blocks) {
     Expectation result{.dtype = problem.dtype,
                        .shape = {problem.batch, problem.q_len, problem.heads, problem.head_dim},
                        .axes = {"batch", "token", "head", "channel"},
                        .row_length = problem.head_dim};
-    for (auto* tensor : {&result.exact, &result.bound, &result.drift, &result.noise}) {
-        tensor->resize(elements(result.shape));
-    }
+    const std::array tensors = {&result.exact, &result.bound, &result.drift, &result.noise};
+    parallel_for(problem.values_only ? 1 : std::ssize(tensors),
+                 [&](int64_t i) { tensors[i]->resize(elements(result.shape)); });
+    std::vector<Block> blocks(omp_get_max_threads());
     for (int64_t batch = 0; batch < problem.batch; ++batch) {
         for (Range heads; heads.end < problem.heads;) {
             const int64_t kv_head = (problem.first_head + heads.end) / problem.heads_per_kv;
             heads = {heads.end, std::min(problem.heads, (kv_head + 1) * problem.heads_per_kv - problem.first_head)};
             const KvHead kv = read_kv_head(problem, batch, kv_head);
-            parallel_for(heads.size() * problem.q_len, [&](int64_t i) {
-                attend(problem, kv, batch, i / heads.size(), heads.begin + i % heads.size(), result);
-            });
+            const HeadGroup group{problem, batch, heads, kv, result};
+            in_blocks ? attend_in_blocks(group, blocks)
+                      : parallel_for(group.rows(), [&](int64_t i) { group.attend_plainly(group.row(i)); });
         }
     }
     return result;
+}
+
+}  // namespace
+
+PackedHead::PackedHead(const KvHead& head, int64_t kv_len, int64_t head_dim)
+    : keys(ceil_div(kv_len, kPanel) * kPanel),
+      channels(ceil_div(head_dim, kPanel) * kPanel),
+      k(keys * head_dim),
+      v(keys * channels),
+      k_norms(keys),
+      largest_k_norm(*std::max_element(head.k_norms.begin(), head.k_norms.end())),
+      largest_v(channels) {
+    std::vector<float> largest_by_panel(keys / kPanel * channels);
+    parallel_for(keys / kPanel, [&](int64_t panel) {
+        float* largest = &largest_by_panel[panel * channels];
+        for (int64_t key = panel * kPanel; key < std::min(kv_len, (panel + 1) * kPanel); ++key) {
+            const float* values = &head.v[key * head_dim];
+            k_norms[key] = static_cast<float>(std::min(head.k_norms[key], 1e38));
+            for (int64_t d = 0; d < head_dim; ++d)
+                k[(panel * head_dim + d) * kPanel + key % kPanel] = head.k[key * head_dim + d];
+            for (int64_t d = 0; d < head_dim; d += kPanel)
+                std::copy_n(values + d, std::min(kPanel, head_dim - d), &v[d * keys + key * kPanel]);
+#pragma omp simd
+            for (int64_t d = 0; d < head_dim; ++d)
+                largest[d] = largest[d] > std::abs(values[d]) ? largest[d] : std::abs(values[d]);
+        }
+    });
+    for (size_t i = 0; i < largest_by_panel.size(); ++i)
+        largest_v[i % channels] = std::max(largest_v[i % channels], largest_by_panel[i]);
+}
+
+Range AttentionProblem::keys_of(int64_t query) const {
+    const Range keys = span ? span(query) : Range{0, kv_len};
+    const int64_t begin = std::clamp<int64_t>(keys.begin, 0, kv_len);
+    return {begin, std::clamp(keys.end, begin, kv_len)};
+}
+
+AttentionProblem AttentionProblem::with_queries(std::span<const int64_t> queries) const {
+    AttentionProblem part = *this;
+    part.q_len = std::ssize(queries);
+    part.q = [queries, read = q](int64_t b, int64_t query, int64_t head, std::span<float> row) {
+        read(b, queries[query], head, row);
+    };
+    if (span) part.span = [queries, read = span](int64_t query) { return read(queries[query]); };
+    if (bias) {
+        part.bias = [queries, read = bias](int64_t b, int64_t query, int64_t head, std::span<double> row) {
+            read(b, queries[query], head, row);
+        };
+    }
+    return part;
+}
+
+Expectation attention(const AttentionProblem& problem) {
+    return attention_by(problem, problem.values_only || has_default_errors(problem));
+}
+
+Expectation plain_attention(const AttentionProblem& problem) {
+    return attention_by(problem, false);
 }
 
 }  // namespace rankcheck::golden

@@ -30,10 +30,21 @@ struct AttentionProblem {
     RowReader q;
     RowReader k;
     RowReader v;
-    BiasReader bias;
+    BiasReader bias;                           // optional
+    std::function<Range(int64_t query)> span;  // optional: a query sees no key outside it
+    bool values_only = false;                  // no error terms
+
+    // That span, within the keys.
+    Range keys_of(int64_t query) const;
+
+    // The same problem for these queries alone. It refers to them.
+    AttentionProblem with_queries(std::span<const int64_t> queries) const;
 };
 
 // The output, [batch, q_len, heads, head_dim]. Holds one KV head at a time.
 Expectation attention(const AttentionProblem& problem);
+
+// The same in plain loops, a row at a time: the oracle for the above.
+Expectation plain_attention(const AttentionProblem& problem);
 
 }  // namespace rankcheck::golden

@@ -69,13 +69,6 @@ struct KeyErrors {
     Weights variance;
 };
 
-struct RowTotals {
-    double weight = 0;        // sum of w
-    double lost_addends = 0;  // in steps of 2^-24 of the largest partial sum
-    double lost_row_sum = 0;
-    double crowded = 0;  // keys
-};
-
 std::vector<KeyErrors> key_errors(const AttentionProblem& problem, const AttentionRow& row, RowTotals& totals) {
     const DType stored = problem.arithmetic.probabilities.value_or(problem.dtype);
     const double u = unit_roundoff(stored);
@@ -108,21 +101,20 @@ std::vector<KeyErrors> key_errors(const AttentionProblem& problem, const Attenti
         } else {
             result[j].variance = {multiplicity[j] * square(e) / 3, multiplicity[j] * square(p) * error.variance};
         }
-        // A tensor core cuts each addend at 2^-24 of the sum, and the sum at 2^-23 once in eight addends.
-        // Equal addends may all lose the most, and others lose half of it on average.
-        totals.lost_addends += crowded ? 1.25 : 0.625;
         if (crowded || p < 4 * kU) totals.lost_row_sum += std::min(p, kU);
     }
     return result;
 }
 
-// Walks the keys in steps, giving each step's sum of P v for every channel.
+// Walks the keys in steps, giving each step's sum of P v for every channel. A step is of so many positions, as a
+// kernel's tiles are, whether or not their keys are visible.
 template <class Visit>
 void for_each_step(const AttentionRow& row, size_t step, const Visit& visit) {
     std::vector<double> sums(row.out.size());
-    for (size_t first = 0; first < row.keys.size(); first += step) {
+    for (size_t j = 0; j < row.keys.size();) {
         std::fill(sums.begin(), sums.end(), 0);
-        for (size_t j = first; j < std::min(first + step, row.keys.size()); ++j) {
+        for (const size_t tile = row.keys[j].index / step; j < row.keys.size() && row.keys[j].index / step == tile;
+             ++j) {
             const double p = row.keys[j].probability;
             const float* v = row.keys[j].v;
 #pragma omp simd
@@ -181,13 +173,30 @@ void allow_narrow_accumulator(const Arithmetic& arithmetic, const AttentionRow& 
 
 }  // namespace
 
+void finish_channel(const RowTotals& totals, const ChannelSums& sums, const RowErrors& errors, size_t channel) {
+    const double n = totals.keys;
+    const double g = std::abs(sums.golden);
+    const double denominator = 1 - totals.weight - (n + 16) * 2 * kU;
+    const double underflow = sums.mass > 0 ? (n + 1) * kFp32Smallest : 0;
+    const double additions = (n + 16) * 4 * kU * sums.mass + underflow;
+    // A tensor core cuts each addend at 2^-24 of the sum, and the sum at 2^-23 once in eight addends.
+    // Equal addends may all lose the most, and others lose half of it on average.
+    const double lost_addends = 1.25 * totals.crowded + 0.625 * (n - totals.crowded);
+    errors.bound[channel] = denominator > 0 && !sums.may_overflow ? (sums.bound + additions) / denominator : HUGE_VAL;
+    errors.drift[channel] =
+        sums.drift + (lost_addends + 32) * kU * sums.largest_partial_sum + totals.lost_row_sum * g + underflow;
+    errors.noise[channel] = std::sqrt(sums.variance + n * square(kU * g) / 3) + 4 * kU * sums.mass;
+}
+
 void attention_errors(const AttentionProblem& problem, const AttentionRow& row, const RowErrors& errors) {
     const size_t dim = row.out.size();
-    RowTotals totals;
+    RowTotals totals{.keys = static_cast<double>(row.keys.size())};
     const std::vector<KeyErrors> keys = key_errors(problem, row, totals);
 
     std::vector<double> mass(dim);        // sum of P |v|
     std::vector<double> unweighted(dim);  // sum of |v|, which a sum may reach before the largest score is seen
+    std::vector<double> bound(dim);
+    std::vector<double> drift(dim);
     std::vector<double> variance(dim);
     for (size_t j = 0; j < keys.size(); ++j) {
         const KeyErrors key = keys[j];
@@ -200,26 +209,20 @@ void attention_errors(const AttentionProblem& problem, const AttentionRow& row, 
             const double either = plain > centred ? plain : centred;
             mass[d] += p * plain;
             unweighted[d] += plain;
-            errors.bound[d] += key.bound.rounding * either + key.bound.score * centred;
-            errors.drift[d] += key.drift.rounding * either + key.drift.score * centred;
+            bound[d] += key.bound.rounding * either + key.bound.score * centred;
+            drift[d] += key.drift.rounding * either + key.drift.score * centred;
             variance[d] += key.variance.rounding * either * either + key.variance.score * centred * centred;
         }
     }
 
-    const auto n = static_cast<double>(keys.size());
-    const double denominator = 1 - totals.weight - (n + 16) * 2 * kU;
-    const std::vector<double> largest = largest_partial_sums(row, 8);
+    const std::vector<double> largest = largest_partial_sums(row, kPartialSumKeys);
     for (size_t d = 0; d < dim; ++d) {
-        const double g = std::abs(row.out[d]);
-        const double underflow = mass[d] > 0 ? (n + 1) * kFp32Smallest : 0;
-        const double sums = (n + 16) * 4 * kU * mass[d] + underflow;
-        errors.bound[d] =
-            denominator > 0 && unweighted[d] < FLT_MAX ? (errors.bound[d] + sums) / denominator : HUGE_VAL;
-        errors.drift[d] += (totals.lost_addends + 32) * kU * largest[d] + totals.lost_row_sum * g + underflow;
-        errors.noise[d] = std::sqrt(variance[d] + n * square(kU * g) / 3) + 4 * kU * mass[d];
+        finish_channel(totals,
+                       {row.out[d], mass[d], bound[d], drift[d], variance[d], largest[d], !(unweighted[d] < FLT_MAX)},
+                       errors, d);
     }
     if (problem.arithmetic.accumulator != DType::Fp32) {
-        allow_narrow_accumulator(problem.arithmetic, row, mass, totals.crowded / n, errors);
+        allow_narrow_accumulator(problem.arithmetic, row, mass, totals.crowded / totals.keys, errors);
     }
 }
 

@@ -8,7 +8,17 @@
 
 namespace rankcheck::golden {
 
+struct KvHead {
+    std::vector<float> k;  // [kv_len, head_dim]
+    std::vector<float> v;
+    std::vector<double> k_norms;
+};
+
+KvHead read_kv_head(const AttentionProblem& problem, int64_t batch, int64_t kv_head);
+double dot(const float* a, const float* b, int64_t length);
+
 struct VisibleKey {
+    int64_t index;
     const float* k;
     const float* v;
     double norm;  // of k
@@ -30,6 +40,40 @@ struct RowErrors {
     std::span<double> drift;
     std::span<double> noise;
 };
+
+struct RowPlace {
+    int64_t batch;
+    int64_t query;
+    int64_t head;
+};
+
+// One row in plain loops. With empty `errors` it gives only the values.
+void attend(const AttentionProblem& problem, const KvHead& kv, RowPlace place, std::span<double> out,
+            const RowErrors& errors);
+
+// Partial sums are looked at after every so many keys, as a tensor core adds them.
+constexpr int64_t kPartialSumKeys = 8;
+
+// Sums over a row's visible keys.
+struct RowTotals {
+    double keys = 0;
+    double crowded = 0;
+    double weight = 0;  // of e + (1 + u) w
+    double lost_row_sum = 0;
+};
+
+// The same for one channel of it.
+struct ChannelSums {
+    double golden = 0;
+    double mass = 0;  // of P |v|
+    double bound = 0;
+    double drift = 0;
+    double variance = 0;
+    double largest_partial_sum = 0;
+    bool may_overflow = false;
+};
+
+void finish_channel(const RowTotals& totals, const ChannelSums& sums, const RowErrors& errors, size_t channel);
 
 // Fills the error terms of a row that sees at least one key. docs/verdict.md derives them.
 void attention_errors(const AttentionProblem& problem, const AttentionRow& row, const RowErrors& errors);

@@ -11,17 +11,37 @@ namespace {
 constexpr int kExtraBits = 2;
 constexpr uint64_t kNeighbours = 16;  // bins on each side that give the local density
 
+constexpr uint64_t kNoBin = ~uint64_t{0};
+
+// Bins are numbered as the values of a format with kExtraBits more precision are, subnormals included.
+class Binning {
+  public:
+    explicit Binning(DType stored)
+        : mantissa_bits_(info(stored).mantissa_bits + kExtraBits),
+          smallest_normal_(std::ldexp(1.0, 1 - info(stored).bias)) {}
+
+    uint64_t operator()(double p) const {
+        if (p >= smallest_normal_) return std::bit_cast<uint64_t>(p) >> (52 - mantissa_bits_);
+        return (std::bit_cast<uint64_t>(p + smallest_normal_) >> (52 - mantissa_bits_)) -
+               (uint64_t{1} << mantissa_bits_);
+    }
+
+  private:
+    int mantissa_bits_;
+    double smallest_normal_;
+};
+
+// `near` counts the bin's own keys too.
+float multiplicity_of(int keys, int near) {
+    const auto count = static_cast<float>(keys);
+    const float density = static_cast<float>(near - keys) / (2 * kNeighbours);
+    return count > 8 + 2 * density ? kCrowded : std::max(1.0F, count - density);
+}
+
 }  // namespace
 
 std::vector<float> multiplicities(std::span<const double> probabilities, DType stored) {
-    // Bins are numbered as the values of a format with kExtraBits more precision are, subnormals included.
-    const int mantissa_bits = info(stored).mantissa_bits + kExtraBits;
-    const double smallest_normal = std::ldexp(1.0, 1 - info(stored).bias);
-    const auto bin_of = [&](double p) {
-        const bool subnormal = p < smallest_normal;
-        const uint64_t bin = std::bit_cast<uint64_t>(subnormal ? p + smallest_normal : p) >> (52 - mantissa_bits);
-        return subnormal ? bin - (uint64_t{1} << mantissa_bits) : bin;
-    };
+    const Binning bin_of(stored);
     std::vector<std::pair<uint64_t, size_t>> sorted(probabilities.size());
     for (size_t j = 0; j < sorted.size(); ++j) sorted[j] = {bin_of(probabilities[j]), j};
     std::sort(sorted.begin(), sorted.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
@@ -34,12 +54,78 @@ std::vector<float> multiplicities(std::span<const double> probabilities, DType s
         while (end < sorted.size() && sorted[end].first == bin) ++end;
         while (sorted[near_begin].first + kNeighbours < bin) ++near_begin;
         while (near_end < sorted.size() && sorted[near_end].first <= bin + kNeighbours) ++near_end;
-        const auto count = static_cast<float>(end - begin);
-        const float density = (static_cast<float>(near_end - near_begin) - count) / (2 * kNeighbours);
-        const float multiplicity = count > 8 + 2 * density ? kCrowded : std::max(1.0F, count - density);
+        const float multiplicity =
+            multiplicity_of(static_cast<int>(end - begin), static_cast<int>(near_end - near_begin));
         for (size_t i = begin; i < end; ++i) result[sorted[i].second] = multiplicity;
     }
     return result;
+}
+
+int64_t CrowdCounter::count(std::span<const double> weights, double sum, DType stored, std::span<float> multiplicity) {
+    const Binning bin_of(stored);
+    const double inverse = 1 / sum;
+    bins_.resize(weights.size());
+    uint64_t lowest = kNoBin;
+    uint64_t highest = 0;
+    int64_t visible = 0;
+    for (size_t j = 0; j < weights.size(); ++j) {
+        bins_[j] = kNoBin;
+        if (std::signbit(weights[j])) continue;
+        const uint64_t bin = bins_[j] = bin_of(weights[j] * inverse);
+        lowest = std::min(lowest, bin);
+        highest = std::max(highest, bin);
+        ++visible;
+    }
+    constexpr uint64_t kMostBinsPerKey = 24;
+    highest - lowest <= kMostBinsPerKey* visible ? count_in_table(lowest, highest, multiplicity)
+                                                 : count_in_hash(multiplicity);
+    return visible;
+}
+
+void CrowdCounter::count_in_table(uint64_t lowest, uint64_t highest, std::span<float> multiplicity) {
+    const uint64_t origin = lowest - kNeighbours - 1;
+    below_.assign(highest - origin + kNeighbours + 1, 0);
+    uint32_t* up_to = below_.data();
+    for (const uint64_t bin : bins_) {
+        if (bin != kNoBin) ++up_to[bin - origin];
+    }
+    uint32_t running = 0;
+    for (uint32_t& entry : below_) entry = running += entry;
+    for (size_t j = 0; j < bins_.size(); ++j) {
+        const uint64_t at = bins_[j] - origin;
+        multiplicity[j] =
+            bins_[j] == kNoBin
+                ? kHidden
+                : multiplicity_of(static_cast<int>(up_to[at] - up_to[at - 1]),
+                                  static_cast<int>(up_to[at + kNeighbours] - up_to[at - kNeighbours - 1]));
+    }
+}
+
+void CrowdCounter::count_in_hash(std::span<float> multiplicity) {
+    slots_.assign(std::bit_ceil(3 * bins_.size()), {});
+    const int shift = 64 - std::countr_zero(slots_.size());
+    const auto slot_of = [&](uint64_t bin) -> Slot& {
+        size_t at = bin * 0x9E3779B97F4A7C15 >> shift;
+        while (slots_[at].keys > 0 && slots_[at].bin != bin) at = (at + 1) & (slots_.size() - 1);
+        return slots_[at];
+    };
+    for (const uint64_t bin : bins_) {
+        if (bin == kNoBin) continue;
+        Slot& slot = slot_of(bin);
+        slot.bin = bin;
+        slot.multiplicity = ++slot.keys == 1 ? 1 : kHidden;
+    }
+    for (size_t j = 0; j < bins_.size(); ++j) {
+        multiplicity[j] = kHidden;
+        if (bins_[j] == kNoBin) continue;
+        Slot& slot = slot_of(bins_[j]);
+        if (slot.multiplicity == kHidden) {
+            uint32_t near = 0;
+            for (uint64_t bin = slot.bin - kNeighbours; bin <= slot.bin + kNeighbours; ++bin) near += slot_of(bin).keys;
+            slot.multiplicity = multiplicity_of(static_cast<int>(slot.keys), static_cast<int>(near));
+        }
+        multiplicity[j] = slot.multiplicity;
+    }
 }
 
 }  // namespace rankcheck::golden

@@ -1,6 +1,7 @@
 // Which keys a query sees, as the goldens define it.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -17,6 +18,13 @@ struct Sight {
     // Both are positions among the keys. Bottom-right alignment puts query i at i + kv_len - q_len.
     bool sees(int64_t query, int64_t key) const {
         return (!causal || key <= query) && (left < 0 || key >= query - left) && (right < 0 || key <= query + right);
+    }
+
+    // The same, as the part of `sequence` that the query sees.
+    Range within(Range sequence, int64_t query) const {
+        if (left >= 0) sequence.begin = std::max(sequence.begin, query - left);
+        if (right >= 0 || causal) sequence.end = std::min(sequence.end, query + (causal ? 0 : right) + 1);
+        return {sequence.begin, std::max(sequence.begin, sequence.end)};
     }
 };
 

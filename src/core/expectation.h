@@ -1,6 +1,8 @@
 // What a right output looks like: all that a golden tells the judge. docs/verdict.md derives each term.
 #pragma once
 
+#include <array>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -8,6 +10,13 @@
 #include "core/text.h"
 
 namespace rankcheck {
+
+// Consecutive elements of an output, and where their goldens begin.
+struct Stretch {
+    int64_t at = 0;
+    int64_t golden = 0;  // -1 if they have none, and need only be finite
+    int64_t length = 0;
+};
 
 struct Expectation {
     DType dtype = DType::Fp32;  // of the output
@@ -33,6 +42,28 @@ struct Expectation {
     std::string block_name;
     int64_t block_length = 0;
 
+    // Optional: the output is rows of `row_width` elements (the second half of its axes), and the terms above hold
+    // only some. This is the one that each row of the output is held to, or -1.
+    std::vector<int64_t> row_of;
+    int64_t row_width = 0;
+
+    Shape rows_shape() const;    // of row_of
+    Shape golden_shape() const;  // of the terms
+
+    // Where in the terms an element of the output is, or -1.
+    int64_t golden_index(int64_t index) const {
+        if (row_of.empty()) return index;
+        const int64_t row = row_of[index / row_width];
+        return row < 0 ? -1 : row * row_width + index % row_width;
+    }
+
+    // They cover an output of `count` elements in order, and never cut a sample of the noise.
+    std::vector<Stretch> stretches(int64_t count) const;
+
+    // reference() for every element of an output. One without a golden gets its own value, or 0 if that is not finite.
+    std::vector<double> reference_beside(std::span<const double> actual) const;
+
+    std::array<std::vector<double>*, 5> terms() { return {&exact, &model, &bound, &drift, &noise}; }
     const std::vector<double>& reference() const { return model.empty() ? exact : model; }
 };
 

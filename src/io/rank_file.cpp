@@ -1,5 +1,6 @@
 #include "io/rank_file.h"
 
+#include <algorithm>
 #include <array>
 #include <sstream>
 
@@ -35,13 +36,16 @@ std::string golden_digest(const RankFileHeader& header, const Expectation& expec
                                          header.job_ranks, name_of(expectation.dtype), to_string(expectation.shape),
                                          expectation.bit_exact, expectation.row_length, expectation.block_length));
     for (const Term& term : kTerms) result = digest(std::as_bytes(std::span(expectation.*term.values)), result);
+    if (!expectation.row_of.empty())
+        result = digest(std::as_bytes(std::span(expectation.row_of)),
+                        digest(to_string(expectation.golden_shape())) ^ result);
     return hex(result);
 }
 
 RankFileHeader header_of(const Hdf5File& file, const std::string& path, int rank) {
-    if (const int64_t version = file.number("/", "format_version"); version != kFormatVersion) {
-        bad_input("{} has format version {}, but this rankcheck reads version {}{}", printable(path), version,
-                  kFormatVersion, version > kFormatVersion ? "; use a newer rankcheck" : "");
+    if (const int64_t version = file.number("/", "format_version"); version < 1 || version > kNewestFormat) {
+        bad_input("{} has format version {}, but this rankcheck reads versions 1 to {}{}", printable(path), version,
+                  kNewestFormat, version > kNewestFormat ? "; use a newer rankcheck" : "");
     }
     RankFileHeader header{.name = file.text("/", "name"),
                           .op = file.text("/", "op"),
@@ -73,7 +77,7 @@ void write_rank_file(const std::string& case_folder, const RankFileHeader& heade
     const std::string path = rank_file_path(case_folder, header.rank);
     write_whole(path, [&](const std::string& temporary) {
         Hdf5File file = Hdf5File::create(temporary, path);
-        file.set("/", "format_version", kFormatVersion);
+        file.set("/", "format_version", expectation.row_of.empty() ? 1 : 2);
         file.set("/", "rankcheck_version", kVersion);
         file.set("/", "name", header.name);
         file.set("/", "op", header.op);
@@ -89,7 +93,12 @@ void write_rank_file(const std::string& case_folder, const RankFileHeader& heade
         file.set("/", "inject", header.inject);
         for (const Term& term : kTerms) {
             const std::vector<double>& values = expectation.*term.values;
-            if (term.required || !values.empty()) file.write(term.dataset, expectation.shape, DType::Fp64, values);
+            if (term.required || !values.empty())
+                file.write(term.dataset, expectation.golden_shape(), DType::Fp64, values);
+        }
+        if (!expectation.row_of.empty()) {
+            file.write("/golden/rows", expectation.rows_shape(), DType::Int32,
+                       std::vector<double>(expectation.row_of.begin(), expectation.row_of.end()));
         }
         file.set("/golden", "axes", join(expectation.axes, " "));
         file.set("/golden", "bit_exact", expectation.bit_exact ? 1 : 0);
@@ -119,10 +128,20 @@ Expectation read_expectation(const std::string& case_folder, int rank) {
                             .block_length = file.number("/golden", "block_length")};
     std::istringstream axes(file.text("/golden", "axes"));
     for (std::string axis; axes >> axis;) expectation.axes.push_back(axis);
+    const Shape stored = expectation.shape;
     bool whole = true;
+    if (file.has("/golden/rows") && stored.size() > 1) {
+        const std::vector<double> rows = file.read("/golden/rows");
+        whole = std::all_of(rows.begin(), rows.end(),
+                            [&](double row) { return row >= -1 && row < static_cast<double>(stored[0]); });
+        if (whole) expectation.row_of.assign(rows.begin(), rows.end());
+        expectation.row_width = std::max<int64_t>(1, elements({stored.begin() + 1, stored.end()}));
+        expectation.shape = file.shape("/golden/rows");
+        expectation.shape.insert(expectation.shape.end(), stored.begin() + 1, stored.end());
+    }
     for (const Term& term : kTerms) {
         if (!term.required && !file.has(term.dataset)) continue;
-        whole = whole && file.shape(term.dataset) == expectation.shape;
+        whole = whole && file.shape(term.dataset) == stored;
         if (whole) expectation.*term.values = file.read(term.dataset);
     }
     if (!whole || file.text("/golden", "digest") != golden_digest(header, expectation)) {

@@ -9,7 +9,8 @@
 
 namespace rankcheck {
 
-constexpr int64_t kFormatVersion = 1;
+// A file with a golden for only some rows is of version 2, and any other of version 1.
+constexpr int64_t kNewestFormat = 2;
 
 // The root attributes.
 struct RankFileHeader {

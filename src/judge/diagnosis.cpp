@@ -14,7 +14,10 @@ namespace {
 class ErrorPattern {
   public:
     ErrorPattern(const Expectation& expectation, std::span<const double> actual)
-        : expectation_(expectation), golden_(expectation.reference()), actual_(actual) {
+        : expectation_(expectation),
+          spread_out_(expectation.row_of.empty() ? std::vector<double>() : expectation.reference_beside(actual)),
+          golden_(expectation.row_of.empty() ? expectation.reference() : spread_out_),
+          actual_(actual) {
         for (int64_t i = 0; i < std::ssize(actual); ++i) {
             if (element_share(expectation, i, actual[i]) > 1) wrong_.push_back(i);
         }
@@ -86,9 +89,11 @@ class ErrorPattern {
         int64_t short_of = 0;
         int64_t others = 0;
         for (size_t i = 0; i < actual_.size(); ++i) {
+            const int64_t at = expectation_.golden_index(static_cast<int64_t>(i));
+            if (at < 0) continue;
             const double step = 2 * half_step(expectation_.dtype, actual_[i], golden_[i]);
             const double gap = std::abs(golden_[i]) - std::abs(actual_[i]);
-            if (std::abs(actual_[i] - golden_[i]) > step + expectation_.bound[i]) return "";
+            if (std::abs(actual_[i] - golden_[i]) > step + expectation_.bound[at]) return "";
             if (gap != 0) ++(gap > 0 ? short_of : others);
         }
         return short_of > 32 && short_of > 2 * others && mean_shortfall() < 0.7
@@ -99,6 +104,7 @@ class ErrorPattern {
     std::string wrong_gain() const {
         std::vector<int64_t> all(actual_.size());
         std::iota(all.begin(), all.end(), 0);
+        std::erase_if(all, [this](int64_t i) { return expectation_.golden_index(i) < 0; });
         double cross = 0;
         double squares = 0;
         for (const int64_t i : all) {
@@ -161,6 +167,7 @@ class ErrorPattern {
     }
 
     const Expectation& expectation_;
+    std::vector<double> spread_out_;
     const std::vector<double>& golden_;
     std::span<const double> actual_;
     std::vector<int64_t> wrong_;
@@ -179,7 +186,8 @@ std::vector<Offender> worst_elements(const Expectation& expectation, std::span<c
     };
     std::vector<Ranked> worst;
     for (int64_t i = 0; i < std::ssize(actual); ++i) {
-        const double error = std::abs(actual[i] - expectation.reference()[i]);
+        const int64_t at = expectation.golden_index(i);
+        const double error = std::abs(actual[i] - (at < 0 ? actual[i] : expectation.reference()[at]));
         const Ranked each{element_share(expectation, i, actual[i]), std::isnan(error) ? HUGE_VAL : error, i};
         if ((each.share == 0 && each.error == 0) || (worst.size() == count && !worse(each, worst.back()))) continue;
         worst.insert(std::upper_bound(worst.begin(), worst.end(), each, worse), each);
@@ -188,11 +196,12 @@ std::vector<Offender> worst_elements(const Expectation& expectation, std::span<c
     if (!worst.empty() && worst[0].share > 1) std::erase_if(worst, [](const Ranked& each) { return each.share <= 1; });
     std::vector<Offender> result;
     for (const Ranked& each : worst) {
-        const double golden = expectation.reference()[each.index];
+        const int64_t at = expectation.golden_index(each.index);
+        const double golden = at < 0 ? NAN : expectation.reference()[at];
         const double rounding =
             expectation.bit_exact || !std::isfinite(golden) ? 0 : half_step(expectation.dtype, golden, golden);
         result.push_back({coordinates(expectation.shape, each.index), actual[each.index], golden,
-                          allowed_residual(expectation, each.index) + rounding});
+                          at < 0 ? NAN : allowed_residual(expectation, at) + rounding});
     }
     return result;
 }

@@ -48,11 +48,14 @@ Metrics MetricSums::metrics() const {
 
 Metrics measure(const Expectation& expectation, std::span<const double> actual) {
     MetricSums sums;
-    std::array<double, 1024> rounded{};
-    for (size_t first = 0; first < actual.size(); first += rounded.size()) {
-        const size_t count = std::min(rounded.size(), actual.size() - first);
-        for (size_t i = 0; i < count; ++i) rounded[i] = round_to(expectation.dtype, expectation.reference()[first + i]);
-        sums.add(actual.subspan(first, count), rounded, std::span(expectation.exact).subspan(first));
+    std::vector<double> rounded;
+    for (const Stretch& each : expectation.stretches(std::ssize(actual))) {
+        if (each.golden < 0) continue;
+        rounded.resize(each.length);
+        for (int64_t i = 0; i < each.length; ++i)
+            rounded[i] = round_to(expectation.dtype, expectation.reference()[each.golden + i]);
+        sums.add(actual.subspan(each.at, each.length), rounded,
+                 std::span(expectation.exact).subspan(each.golden, each.length));
     }
     return sums.metrics();
 }

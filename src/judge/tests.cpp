@@ -1,10 +1,12 @@
 #include "judge/tests.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <unordered_map>
 
 #include "core/digest.h"
+#include "core/parallel.h"
 
 namespace rankcheck {
 namespace {
@@ -19,9 +21,40 @@ double share_of(double used, double limit) {
     return std::isinf(used) ? used : used / limit;
 }
 
-double element_residual(const Expectation& expectation, int64_t index, double actual) {
-    const double golden = expectation.reference()[index];
-    if (!expectation.bit_exact) return residual(expectation.dtype, actual, golden);
+// The spacing of a type's values.
+class Steps {
+  public:
+    explicit Steps(DType dtype)
+        : least_power_(std::ldexp(1.0, 1 - info(dtype).bias)),
+          roundoff_(unit_roundoff(dtype)),
+          overflow_(info(dtype).max + half(info(dtype).max, HUGE_VAL)) {}
+
+    double half(double actual, double golden) const {
+        constexpr uint64_t kExponent = uint64_t{0x7FF} << 52;
+        const double power = std::max(std::bit_cast<double>(std::bit_cast<uint64_t>(actual) & kExponent), least_power_);
+        // Below a power of two the values are twice as dense.
+        const bool steps_down =
+            std::abs(actual) == power && power > least_power_ && (actual > 0 ? golden < actual : golden > actual);
+        return power * (steps_down ? roundoff_ / 2 : roundoff_);
+    }
+
+    double residual(double actual, double golden) const {
+        if (const double gap = std::abs(actual - golden); gap < HUGE_VAL)
+            return std::max(0.0, gap - half(actual, golden));
+        if (!std::isinf(actual) || !std::isfinite(golden)) return actual == golden ? 0 : HUGE_VAL;
+        return std::max(0.0, overflow_ - (actual > 0 ? golden : -golden));
+    }
+
+    bool overflows(double golden) const { return std::abs(golden) >= overflow_; }
+
+  private:
+    double least_power_;
+    double roundoff_;
+    double overflow_;  // the least magnitude that rounds to infinity
+};
+
+double element_residual(const Expectation& expectation, const Steps& steps, double actual, double golden) {
+    if (!expectation.bit_exact) return steps.residual(actual, golden);
     return actual == golden && std::signbit(actual) == std::signbit(golden) ? 0 : HUGE_VAL;
 }
 
@@ -32,27 +65,62 @@ struct Sample {
     double count = 0;
 };
 
-// z is the part of a residual that drift does not explain, in standard deviations, and positive away from zero.
-void test_statistics(const Expectation& expectation, std::span<const double> actual, Shares& shares) {
-    std::unordered_map<uint64_t, Sample> samples;
-    std::vector<double> rounded(expectation.row_length);
+struct StretchFindings {
+    double bound = 0;
     double peak = 0;
-    for (int64_t first = 0; first < std::ssize(actual); first += expectation.row_length) {
+    int64_t unchecked = 0;
+    bool unbounded = false;
+    std::vector<std::pair<uint64_t, Sample>> rows;  // each with the digest of its rounded golden
+};
+
+void test_bound(const Expectation& expectation, const Steps& steps, std::span<const double> actual, int64_t first,
+                StretchFindings& found) {
+    const double* golden = &expectation.reference()[first];
+    const double* bound = &expectation.bound[first];
+    double largest = 0;
+    for (size_t i = 0; i < actual.size(); ++i) {
+        const bool bounded = bound[i] < HUGE_VAL;
+        const double used = bounded ? element_residual(expectation, steps, actual[i], golden[i]) : 0;
+        if (used > 0 && !(used < largest * bound[i])) largest = std::max(largest, share_of(used, bound[i]));
+        if (bounded && !steps.overflows(golden[i])) continue;
+        found.unbounded = found.unbounded || !bounded;
+        ++found.unchecked;
+    }
+    found.bound = largest;
+}
+
+// z is the part of a residual that drift does not explain, in standard deviations, and positive away from zero.
+void sample_rows(const Expectation& expectation, const Steps& steps, std::span<const double> actual, int64_t first,
+                 StretchFindings& found) {
+    std::vector<double> rounded(expectation.row_length);
+    for (int64_t start = 0; start < std::ssize(actual); start += expectation.row_length) {
         Sample row;
-        for (int64_t i = first; i < first + expectation.row_length; ++i) {
+        for (int64_t c = 0; c < expectation.row_length; ++c) {
+            const int64_t i = first + start + c;
             const double golden = expectation.reference()[i];
-            rounded[i - first] = round_to(expectation.dtype, golden);
+            const double value = actual[start + c];
+            rounded[c] = round_to(expectation.dtype, golden);
             if (expectation.noise[i] == 0 || std::isinf(expectation.bound[i])) continue;
             const double size =
-                share_of(std::max(0.0, element_residual(expectation, i, actual[i]) - expectation.drift[i]),
+                share_of(std::max(0.0, element_residual(expectation, steps, value, golden) - expectation.drift[i]),
                          expectation.noise[i]);
-            peak = std::max(peak, size);
-            row = {row.sum + ((actual[i] > golden) == (golden > 0) ? size : -size), row.squares + size * size,
+            found.peak = std::max(found.peak, size);
+            row = {row.sum + ((value > golden) == (golden > 0) ? size : -size), row.squares + size * size,
                    row.count + 1};
         }
-        if (row.count == 0) continue;
-        Sample& sample = samples[digest(std::as_bytes(std::span(rounded)))];
-        sample = {sample.sum + row.sum, sample.squares + row.squares, sample.count + row.count};
+        if (row.count > 0) found.rows.emplace_back(digest(std::as_bytes(std::span(rounded))), row);
+    }
+}
+
+void test_statistics(const std::vector<StretchFindings>& findings, Shares& shares) {
+    std::unordered_map<uint64_t, Sample> samples;
+    double peak = 0;
+    for (const StretchFindings& found : findings) {
+        peak = std::max(peak, found.peak);
+        for (const auto& [key, row] : found.rows) {
+            Sample& sample = samples[key];
+            sample = {sample.sum + row.sum, sample.squares + row.squares, sample.count + row.count};
+        }
     }
     shares.peak = shares.spread = shares.bias = peak / kPeakLimit;
     if (peak == 0 || peak > 1e100) return;
@@ -70,6 +138,16 @@ void test_statistics(const Expectation& expectation, std::span<const double> act
     shares.bias = std::abs(means / n) / (kBiasFloor + kBiasMargin * std::sqrt(squared_means) / n);
 }
 
+// Made once for each type, since a diagnosis asks for every element.
+const Steps& steps_of(DType dtype) {
+    static const std::vector<Steps> kSteps = [] {
+        std::vector<Steps> all;
+        for (int each = 0; each <= static_cast<int>(DType::Bool); ++each) all.emplace_back(static_cast<DType>(each));
+        return all;
+    }();
+    return kSteps[static_cast<size_t>(dtype)];
+}
+
 }  // namespace
 
 double Shares::largest() const {
@@ -77,22 +155,11 @@ double Shares::largest() const {
 }
 
 double half_step(DType dtype, double actual, double golden) {
-    const int least_exponent = 1 - info(dtype).bias;
-    const int exponent = actual == 0 ? least_exponent : std::max(std::ilogb(actual), least_exponent);
-    const double power = std::ldexp(1.0, exponent);
-    // Below a power of two the values are twice as dense.
-    const bool steps_down =
-        std::abs(actual) == power && exponent > least_exponent && (actual > 0 ? golden < actual : golden > actual);
-    return power * unit_roundoff(dtype) / (steps_down ? 2 : 1);
+    return steps_of(dtype).half(actual, golden);
 }
 
 double residual(DType dtype, double actual, double golden) {
-    if (std::isnan(actual) || !std::isfinite(golden)) return actual == golden ? 0 : HUGE_VAL;
-    if (std::isinf(actual)) {
-        const double overflow = info(dtype).max + half_step(dtype, info(dtype).max, HUGE_VAL);
-        return std::max(0.0, overflow - (actual > 0 ? golden : -golden));
-    }
-    return std::max(0.0, std::abs(actual - golden) - half_step(dtype, actual, golden));
+    return steps_of(dtype).residual(actual, golden);
 }
 
 double allowed_residual(const Expectation& expectation, int64_t index) {
@@ -101,24 +168,39 @@ double allowed_residual(const Expectation& expectation, int64_t index) {
 }
 
 double element_share(const Expectation& expectation, int64_t index, double actual) {
-    if (!(expectation.bound[index] < HUGE_VAL)) return 0;
-    return share_of(element_residual(expectation, index, actual), allowed_residual(expectation, index));
+    const int64_t at = expectation.golden_index(index);
+    if (at < 0) return std::isfinite(actual) ? 0 : HUGE_VAL;
+    if (!(expectation.bound[at] < HUGE_VAL)) return 0;
+    return share_of(element_residual(expectation, steps_of(expectation.dtype), actual, expectation.reference()[at]),
+                    allowed_residual(expectation, at));
 }
 
 Shares run_tests(const Expectation& expectation, std::span<const double> actual) {
-    Shares shares;
-    double unchecked = 0;
-    for (int64_t i = 0; i < std::ssize(actual); ++i) {
-        const bool bounded = expectation.bound[i] < HUGE_VAL;
-        if (bounded) {
-            shares.bound =
-                std::max(shares.bound, share_of(element_residual(expectation, i, actual[i]), expectation.bound[i]));
+    const Steps& steps = steps_of(expectation.dtype);
+    const std::vector<Stretch> stretches = expectation.stretches(std::ssize(actual));
+    std::vector<StretchFindings> findings(stretches.size());
+    parallel_for(std::ssize(stretches), [&](int64_t index) {
+        const Stretch& stretch = stretches[index];
+        const std::span<const double> values = actual.subspan(stretch.at, stretch.length);
+        if (stretch.golden < 0) {
+            const bool finite =
+                std::all_of(values.begin(), values.end(), [](double value) { return std::isfinite(value); });
+            findings[index] = {.bound = finite ? 0 : HUGE_VAL, .unchecked = stretch.length};
+            return;
         }
-        shares.unbounded = shares.unbounded || !bounded;
-        if (!bounded || std::isinf(round_to(expectation.dtype, expectation.reference()[i]))) ++unchecked;
+        test_bound(expectation, steps, values, stretch.golden, findings[index]);
+        if (!expectation.noise.empty()) sample_rows(expectation, steps, values, stretch.golden, findings[index]);
+    });
+
+    Shares shares;
+    int64_t unchecked = 0;
+    for (const StretchFindings& found : findings) {
+        shares.bound = std::max(shares.bound, found.bound);
+        shares.unbounded = shares.unbounded || found.unbounded;
+        unchecked += found.unchecked;
     }
-    if (unchecked > 0) shares.coverage = 1 - unchecked / static_cast<double>(actual.size());
-    if (!expectation.noise.empty()) test_statistics(expectation, actual, shares);
+    if (unchecked > 0) shares.coverage = 1 - static_cast<double>(unchecked) / static_cast<double>(actual.size());
+    if (!expectation.noise.empty()) test_statistics(findings, shares);
     return shares;
 }
 

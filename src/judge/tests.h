@@ -25,13 +25,13 @@ Shares run_tests(const Expectation& expectation, std::span<const double> actual)
 // How far `golden` is from the values that round to `actual` in `dtype`. Infinite for NaN.
 double residual(DType dtype, double actual, double golden);
 
-// The largest residual that both the hard bound and the peak test allow one element.
+// The largest residual that both the hard bound and the peak test allow one element of the golden.
 double allowed_residual(const Expectation& expectation, int64_t index);
 
 // Half the step from `actual` to the next value of `dtype` in the direction of `golden`.
 double half_step(DType dtype, double actual, double golden);
 
-// The share of allowed_residual that a value uses.
+// The share of allowed_residual that a value uses at an index of the output.
 double element_share(const Expectation& expectation, int64_t index, double actual);
 
 }  // namespace rankcheck

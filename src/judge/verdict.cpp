@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 namespace rankcheck {
 namespace {
@@ -11,7 +12,8 @@ FirstWrong find_wrong(const Expectation& expectation, std::span<const double> ac
     FirstWrong first;
     for (int64_t i = 0; i < std::ssize(actual); ++i) {
         if (element_share(expectation, i, actual[i]) > 1 && first.count++ == 0)
-            first = {1, i, actual[i], expectation.reference()[i]};
+            first = {1, i, actual[i],
+                     expectation.golden_index(i) < 0 ? NAN : expectation.reference()[expectation.golden_index(i)]};
     }
     return first;
 }

@@ -5,6 +5,7 @@
 #include "ops/declarations.h"
 #include "ops/kv_cache.h"
 #include "ops/mask.h"
+#include "ops/query_rows.h"
 
 namespace rankcheck {
 namespace {
@@ -66,11 +67,25 @@ class Attention final : public Operator {
             keys.fail("steps", "a mask cannot be combined with steps, since the keys change with each step");
         }
         if (!steps.empty()) cache_.emplace(steps, batch_, heads_);
+        choose_rows(description);
     }
 
     std::vector<InputSpec> inputs(int /*rank*/) const override { return inputs_; }
     Shape output_shape(int /*rank*/) const override { return inputs_[0].shape; }
     int64_t golden_bytes() const override { return heads_.golden_bytes(kv_len_); }
+
+    bool has_row_map() const override { return !rows_->all(); }
+
+    Work work(int /*rank*/) const override {
+        const double flops =
+            heads_.flops(visible_pairs() * static_cast<double>(batch_) * static_cast<double>(heads_.heads));
+        const int64_t golden_elements = batch_ * rows_->golden_rows() * heads_.heads * heads_.dim;
+        return {.flops = flops,
+                .golden_flops = flops * static_cast<double>(rows_->golden_rows()) / static_cast<double>(q_len_),
+                .golden_values = static_cast<double>(golden_elements + 2 * elements(inputs_[1].shape)),
+                .golden_elements = golden_elements,
+                .golden_terms = 4};
+    }
 
     std::vector<BufferSpec> workspace(int /*rank*/) const override {
         std::vector<BufferSpec> specs = cache_ ? cache_->workspace() : std::vector<BufferSpec>{};
@@ -119,14 +134,64 @@ class Attention final : public Operator {
         problem.q = reader(inputs_[0]);
         problem.k = reader(inputs_[1]);
         problem.v = reader(inputs_[2]);
-        problem.bias = [&](int64_t batch, int64_t query, int64_t head, std::span<double> bias) {
-            cache_ ? hide_outside_cache(query, bias) : hide_out_of_sight(query, bias);
-            if (mask_) mask_->apply(inputs, rank, batch, query, head, bias);
-        };
-        return golden::attention(problem);
+        if (!cache_) problem.span = [this](int64_t query) { return keys_in_sight(query); };
+        if (cache_ || mask_) {
+            problem.bias = [&](int64_t batch, int64_t query, int64_t head, std::span<double> bias) {
+                cache_ ? hide_outside_cache(query, bias) : mask_->apply(inputs, rank, batch, query, head, bias);
+            };
+        }
+        if (rows_->all()) return golden::attention(problem);
+
+        const ChosenRows chosen = rows_->choose(inputs.seed());
+        Expectation result = golden::attention(problem.with_queries(chosen.queries));
+        result.shape = output_shape(rank);
+        result.row_width = heads_.heads * heads_.dim;
+        for (int64_t batch = 0; batch < batch_; ++batch) {
+            for (const int64_t row : chosen.row_of)
+                result.row_of.push_back(row < 0 ? -1 : batch * std::ssize(chosen.queries) + row);
+        }
+        return result;
     }
 
   private:
+    void choose_rows(const Description& description) {
+        const bool windowed = sight_.left >= 0 || sight_.right >= 0;
+        QueryRows& rows = rows_.emplace(description, q_len_,
+                                        cache_                 ? "steps"
+                                        : sight_.causal        ? "causal"
+                                        : windowed             ? "window"
+                                        : mask_                ? "a mask"
+                                        : !cu_seqlens_.empty() ? "cu_seqlens"
+                                                               : "");
+        std::vector<int64_t> boundaries = cu_seqlens_;
+        for (size_t step = 0; cache_ && step < cache_->steps().size(); ++step) {
+            boundaries.push_back((boundaries.empty() ? 0 : boundaries.back()) + cache_->steps()[step].append);
+        }
+        rows.set_pieces(boundaries);
+        if (rows.distinct() == 0) return;
+        inputs_[0].generate = [this, generate = inputs_[0].generate](const Draw& draw, std::span<double> values) {
+            generate_by_token(generate, draw, values, heads_.heads * heads_.dim, [&](int64_t token) {
+                return Draw{draw.seed, draw.rank, draw.first_rank,
+                            token / q_len_ * rows_->distinct() + rows_->distinct_at(draw.seed, token % q_len_)};
+            });
+        };
+    }
+
+    // Of one head, whatever a mask hides. Long cases are estimated from some of their queries.
+    double visible_pairs() const {
+        double pairs = 0;
+        for (size_t step = 0; cache_ && step < cache_->steps().size(); ++step) {
+            const auto queries = static_cast<double>(cache_->steps()[step].append);
+            pairs +=
+                queries * (static_cast<double>(cache_->length_after(step)) - (sight_.causal ? (queries - 1) / 2 : 0));
+        }
+        const int64_t stride = ceil_div(q_len_, 1 << 14);
+        for (int64_t query = 0; !cache_ && query < q_len_; query += stride) {
+            pairs += static_cast<double>(keys_in_sight(query).size() * std::min(stride, q_len_ - query));
+        }
+        return pairs;
+    }
+
     int64_t partial_bytes(int64_t queries, int64_t keys) const {
         const int splits = kernels::splits_for(queries, keys);
         return splits == 1 ? 0
@@ -162,12 +227,10 @@ class Attention final : public Operator {
         return args;
     }
 
-    void hide_out_of_sight(int64_t query, std::span<double> bias) const {
+    Range keys_in_sight(int64_t query) const {
         const auto next = std::upper_bound(cu_seqlens_.begin(), cu_seqlens_.end(), query);
-        const Range sequence = cu_seqlens_.empty() ? Range{0, kv_len_} : Range{next[-1], *next};
-        for (int64_t key = 0; key < kv_len_; ++key) {
-            if (!sequence.holds(key) || !sight_.sees(query + kv_len_ - q_len_, key)) bias[key] = -HUGE_VAL;
-        }
+        return sight_.within(cu_seqlens_.empty() ? Range{0, kv_len_} : Range{next[-1], *next},
+                             query + kv_len_ - q_len_);
     }
 
     void hide_outside_cache(int64_t query, std::span<double> bias) const {
@@ -189,6 +252,7 @@ class Attention final : public Operator {
     std::vector<InputSpec> inputs_;
     std::optional<Mask> mask_;
     std::optional<KvCache> cache_;
+    std::optional<QueryRows> rows_;
 };
 
 }  // namespace
@@ -203,6 +267,7 @@ OperatorType attention_type() {
                              {"steps", "a KV cache: [{append, remove, keep = [[begin, length]]}]"},
                              {"mask", "generate a mask: none, float, int or bool"},
                              {"mask_shape", "of that mask (default: [q_len, kv_len])"}});
+    keys.insert(keys.end(), QueryRows::keys().begin(), QueryRows::keys().end());
     return {.name = "attention",
             .summary = "softmax attention on each rank: prefill, decode and KV cache",
             .keys = keys,

@@ -66,6 +66,15 @@ class Cdist final : public Operator {
     Shape strides(std::string_view input) const override { return (input == "x1" ? x1_ : x2_).strides(); }
     std::vector<BufferSpec> workspace(int /*rank*/) const override { return {}; }
 
+    Work work(int rank) const override {
+        const int64_t outputs = elements(output_shape(rank));
+        const double flops = 3 * static_cast<double>(outputs) * static_cast<double>(dim_);
+        return {.flops = flops,
+                .golden_flops = flops,
+                .golden_values = static_cast<double>(outputs),
+                .golden_elements = outputs};
+    }
+
     void run(Execution& execution) const override {
         execution.launch("cdist",
                          kernels::CdistArgs{x1_.spec().dtype, x1_.on(execution), x2_.on(execution), dim_,

@@ -1,5 +1,7 @@
 #include "ops/heads.h"
 
+#include <omp.h>
+
 #include <cmath>
 
 namespace rankcheck {
@@ -43,6 +45,10 @@ std::vector<InputSpec> Heads::inputs(const Description& description, const Shape
     };
     return {input("q", q_tokens, heads, Role::Query), input("k", kv_tokens, kv_heads, Role::Key),
             input("v", kv_tokens, kv_heads, Role::Value)};
+}
+
+int64_t Heads::golden_bytes(int64_t kv_len) const {
+    return kv_len * (16 * dim + int64_t{1024} * omp_get_max_threads());
 }
 
 kernels::AttentionArgs Heads::kernel_args() const {

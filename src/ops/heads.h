@@ -27,8 +27,11 @@ struct Heads {
     kernels::AttentionArgs kernel_args() const;
     golden::AttentionProblem golden_problem(const golden::Arithmetic& arithmetic) const;
 
-    // Of a golden over `kv_len` keys: a KV head, and what each thread keeps for a row.
-    int64_t golden_bytes(int64_t kv_len) const { return kv_len * (8 * dim + 1024); }
+    // Of a golden over `kv_len` keys: a KV head in two layouts, and each thread's block of rows.
+    int64_t golden_bytes(int64_t kv_len) const;
+
+    // For so many pairs of a query and a key, over all heads.
+    double flops(double pairs) const { return 4 * pairs * static_cast<double>(dim); }
 };
 
 }  // namespace rankcheck

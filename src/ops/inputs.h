@@ -49,6 +49,7 @@ class Inputs {
     Inputs(const SpecsOf& specs_of, int ranks, const InputFiles& files, uint64_t seed, int first_rank);
 
     const std::vector<InputSpec>& specs(int rank) const { return specs_[rank]; }
+    uint64_t seed() const { return seed_; }
     const InputSpec& spec(std::string_view name, int rank) const;
 
     // Values as the operator gets them. Safe to call from several threads.

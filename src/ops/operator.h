@@ -20,6 +20,23 @@ struct BufferSpec {
     Bytes constant;  // if not empty, its content for the whole run
 };
 
+struct Part {
+    int index = 0;
+    int count = 1;
+};
+
+// What a case costs one rank.
+struct Work {
+    double flops = 0;  // of the operator, if it computes
+    double bytes = 0;  // of its input, if it moves data
+
+    // Of its golden, or of its part of a shared one.
+    double golden_flops = 0;
+    double golden_values = 0;     // inputs that it reads
+    int64_t golden_elements = 0;  // in each term that it keeps
+    int golden_terms = 2;
+};
+
 // What an operator runs on. Its buffers are its inputs, its workspace and "out".
 class Execution {
   public:
@@ -55,6 +72,25 @@ class Operator : public Implementation {
 
     // Of an input on the device, in elements. Empty for row-major.
     virtual Shape strides(std::string_view /*input*/) const { return {}; }
+
+    // Where the ranks of a group need the same golden rows, each computes a part. The terms of all parts, one after
+    // another, then give any rank's golden.
+    virtual bool shares_golden() const { return false; }
+    virtual Expectation expect_part(const Inputs& /*inputs*/, Part /*part*/,
+                                    const golden::Arithmetic& /*arithmetic*/) const {
+        return {};
+    }
+    virtual Expectation expect_from(Expectation parts, int /*count*/, const Inputs& /*inputs*/, int /*rank*/) const {
+        return parts;
+    }
+
+    virtual Work work(int rank) const = 0;
+
+    // Whether only some rows have a golden.
+    virtual bool has_row_map() const { return false; }
+
+    // Of those, the queries of an attention call that an audit checks. Empty where equal queries stand for each other.
+    virtual std::vector<int64_t> audited_queries(const Inputs& /*inputs*/) const { return {}; }
 
     // Host memory that expect() takes besides its result.
     virtual int64_t golden_bytes() const { return 0; }

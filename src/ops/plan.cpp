@@ -25,6 +25,12 @@ bool check_input_names(const OperatorType& type, const InputFiles& files) {
     return true;
 }
 
+Expectation as_declared(Expectation expectation, const golden::Arithmetic& arithmetic) {
+    if (arithmetic.accumulator != DType::Fp32) golden::drop_useless_limits(expectation);
+    if (arithmetic.truncated_output) golden::allow_truncation(expectation);
+    return expectation;
+}
+
 }  // namespace
 
 const std::vector<KeyHelp>& common_keys() {
@@ -106,14 +112,18 @@ std::string Plan::format() const {
 }
 
 Plan::Footprint Plan::footprint(int job_rank) const {
-    // The golden's five terms and the output in fp64, with room for the copies made while reading and judging it.
-    constexpr int64_t kHostBytesPerOutput = 64;
+    // The output in fp64, with room for the copies made while reading and judging it.
+    constexpr int64_t kHostBytesPerOutput = 16;
     const int rank = job_rank % ranks_;
     const int64_t outputs = elements(op_->output_shape(rank));
-    Footprint bytes{.device = outputs * size_of(dtype_), .host = outputs * kHostBytesPerOutput + op_->golden_bytes()};
+    const Work work = op_->work(rank);
+    // One more term is in flight while a golden is shared.
+    const int64_t golden = (work.golden_terms + 1) * work.golden_elements * size_of(DType::Fp64) + op_->golden_bytes();
+    Footprint bytes{
+        .device = outputs * size_of(dtype_), .host = outputs * kHostBytesPerOutput + golden, .golden = golden};
     for (const InputSpec& input : op_->inputs(rank)) {
         bytes.device += input.device_bytes();
-        bytes.host += elements(input.shape) * 2 * size_of(DType::Fp32) + 2 * input.device_bytes();
+        bytes.host += elements(input.shape) * size_of(DType::Fp32) + input.device_bytes();
     }
     for (const BufferSpec& buffer : op_->workspace(rank)) bytes.device += buffer.bytes;
     return bytes;
@@ -131,10 +141,11 @@ void Plan::check_inputs(int job_rank) const {
 }
 
 Expectation Plan::expect(const Inputs& inputs, int rank, const golden::Arithmetic& arithmetic) const {
-    Expectation expectation = op_->expect(inputs, rank, arithmetic);
-    if (arithmetic.accumulator != DType::Fp32) golden::drop_useless_limits(expectation);
-    if (arithmetic.truncated_output) golden::allow_truncation(expectation);
-    return expectation;
+    return as_declared(op_->expect(inputs, rank, arithmetic), arithmetic);
+}
+
+Expectation Plan::expect_from(Expectation parts, int count, const Inputs& inputs, int rank) const {
+    return as_declared(op_->expect_from(std::move(parts), count, inputs, rank), arithmetic_);
 }
 
 }  // namespace rankcheck

@@ -37,10 +37,14 @@ class Plan {
     // The quantization's name, or empty for an operator that has none.
     std::string format() const;
 
+    // Where only some rows have a golden, generated inputs are too large to be worth a place in its file.
+    bool stores_input(std::string_view name) const { return !op_->has_row_map() || files_->has(name); }
+
     // The bytes that one rank needs at most.
     struct Footprint {
         int64_t device;
         int64_t host;
+        int64_t golden;  // the part of that for the golden
     };
     Footprint footprint(int job_rank) const;
 
@@ -52,6 +56,7 @@ class Plan {
 
     Expectation expect(const Inputs& inputs, int rank) const { return expect(inputs, rank, arithmetic_); }
     Expectation expect(const Inputs& inputs, int rank, const golden::Arithmetic& arithmetic) const;
+    Expectation expect_from(Expectation parts, int count, const Inputs& inputs, int rank) const;  // see Operator
     const golden::Arithmetic& arithmetic() const { return arithmetic_; }
 
   private:

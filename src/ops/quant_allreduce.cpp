@@ -56,10 +56,25 @@ class QuantAllReduce final : public Operator {
     std::vector<BufferSpec> workspace(int rank) const override { return steps().workspace(shape_, rank); }
     void run(Execution& execution) const override { steps().run(shape_, execution); }
 
+    Work work(int /*rank*/) const override {
+        const int64_t count = shape_.groups.elements();
+        return {.bytes = static_cast<double>(count * size_of(shape_.dtype)),
+                .golden_values = static_cast<double>(count),
+                .golden_elements = count,
+                .golden_terms = format_ && !prequantized_ ? 3 : 2};
+    }
+
     Expectation expect(const Inputs& inputs, int /*rank*/, const golden::Arithmetic& arithmetic) const override {
+        return expect_part(inputs, {}, arithmetic);
+    }
+
+    bool shares_golden() const override { return true; }
+
+    Expectation expect_part(const Inputs& inputs, Part part, const golden::Arithmetic& arithmetic) const override {
         golden::AllReduceProblem problem = problem_of(inputs, 0, shape_.ranks);
         problem.algorithm = algorithm_;
         problem.arithmetic = arithmetic;
+        problem.groups = even_part(shape_.groups.count, part.count, part.index);
         if (problem.quantizer) problem.quantizer->reciprocal = arithmetic.reciprocal;
         return golden::allreduce(problem);
     }

@@ -1,10 +1,12 @@
 // Exchange, attention over each rank's own heads, and exchange back. Text tokens are on every rank and never sent out.
 #include <array>
 #include <cmath>
+#include <utility>
 
 #include "golden/quantizer.h"
 #include "ops/declarations.h"
 #include "ops/heads.h"
+#include "ops/query_rows.h"
 #include "ops/ulysses.h"
 
 namespace rankcheck {
@@ -45,7 +47,8 @@ class UlyssesAttention final : public Operator {
           schedule_(read_schedule(description.keys)),
           format_(read_exchange_format(description.keys)),
           inputs_(heads_.inputs(description, {tokens()}, {tokens()})),
-          files_(description.files) {
+          files_(description.files),
+          rows_(description, tokens(), heads_.causal ? "causal" : "") {
         if (tokens() > Keys::kLargest) description.keys.fail("seq_len", "seq_len and text_len cannot fit in memory");
         HeadExchange::Layout q{&shards_, heads_.dtype, heads_.heads, heads_.dim, {}};
         HeadExchange::Layout kv{&shards_, heads_.dtype, heads_.kv_heads, heads_.dim, {}};
@@ -57,13 +60,19 @@ class UlyssesAttention final : public Operator {
                                               : Range{});
         }
         exchanges_ = {{"q", q, format_}, {"k", kv, format_}, {"v", kv, format_}};
+        std::vector<int64_t> boundaries = {text().begin, padding().begin, text().end};
+        for (int rank = 0; rank < shards_.ranks(); ++rank)
+            boundaries.push_back(text_.image_start() + shards_.of(rank).begin);
+        // Text is never quantized, and padding sees other keys.
+        rows_.set_pieces(boundaries, {{text().begin, padding().begin}, padding()});
     }
 
     std::vector<InputSpec> inputs(int rank) const override {
         std::vector<InputSpec> specs = inputs_;
         for (InputSpec& spec : specs) {
             spec.shape[0] = rows(rank);
-            spec.generate = with_shared_text(spec.generate, spec.shape[1] * spec.shape[2], shards_.of(rank).size());
+            spec.generate = in_sequence(spec.generate, spec.shape[1] * spec.shape[2], rank,
+                                        spec.name == "q" && rows_.distinct() > 0);
         }
         return specs;
     }
@@ -92,7 +101,7 @@ class UlyssesAttention final : public Operator {
             exchanges_[i].reserve_outward(specs, rank);
             specs.push_back({gathered_name(i), tokens() * exchanges_[i].own_token_bytes(rank)});
         }
-        for (const Part& part : parts(rank)) exchanges_[0].reserve_return(specs, part.name, part.local.size());
+        for (const Piece& part : pieces(rank)) exchanges_[0].reserve_return(specs, part.name, part.local.size());
         Bytes offsets(3 * sizeof(int32_t));
         store(DType::Int32, offsets.data(), 1, static_cast<double>(shards_.total() + text_.valid));
         store(DType::Int32, offsets.data(), 2, static_cast<double>(tokens()));
@@ -106,22 +115,77 @@ class UlyssesAttention final : public Operator {
         return_tokens(execution);
     }
 
+    Work work(int rank) const override {
+        const auto length = static_cast<double>(tokens());
+        const double per_query = heads_.flops(heads_.causal ? (length + 1) / 2 : length);
+        const auto own_heads = static_cast<double>(exchanges_[0].owned(rank).size());
+        const int64_t golden_rows = rows_.all() ? rows(rank) : rows_.golden_rows();
+        const auto kv_heads = static_cast<double>(rows_.all() ? heads_.kv_heads : exchanges_[1].owned(rank).size());
+        const double goldens = format_ ? 2 : 1;
+        return {.flops = per_query * length * own_heads,
+                .golden_flops = (goldens + 2) / 3 * per_query * static_cast<double>(golden_rows) *
+                                (rows_.all() ? static_cast<double>(heads_.heads) : own_heads),
+                .golden_values = goldens * 2 * length * kv_heads * static_cast<double>(heads_.dim),
+                .golden_elements = golden_rows * heads_.heads * heads_.dim,
+                .golden_terms = format_ ? 5 : 4};
+    }
+
     Expectation expect(const Inputs& inputs, int rank, const golden::Arithmetic& arithmetic) const override {
-        Expectation result = attention_of(inputs, rank, arithmetic, format_);
-        if (format_) {
-            result.model = std::move(result.exact);
-            result.exact = attention_of(inputs, rank, arithmetic, std::nullopt).exact;
+        if (!rows_.all()) return expect_from(expect_part(inputs, {}, arithmetic), 1, inputs, rank);
+        std::vector<int64_t> queries(rows(rank));
+        for (int64_t row = 0; row < rows(rank); ++row) queries[row] = token_of(rank, row);
+        return shaped(golden_of(inputs, queries, {0, heads_.heads}, arithmetic), rank);
+    }
+
+    bool shares_golden() const override { return !rows_.all(); }
+    bool has_row_map() const override { return !rows_.all(); }
+
+    // A part is the chosen rows of some heads, [rows, its heads, D].
+    Expectation expect_part(const Inputs& inputs, Part part, const golden::Arithmetic& arithmetic) const override {
+        return golden_of(inputs, rows_.choose(inputs.seed()).queries, even_part(heads_.heads, part.count, part.index),
+                         arithmetic);
+    }
+
+    Expectation expect_from(Expectation parts, int count, const Inputs& inputs, int rank) const override {
+        const ChosenRows chosen = rows_.choose(inputs.seed());
+        std::vector<int64_t> needed;
+        std::vector<int64_t> place(chosen.queries.size(), -1);
+        for (int64_t row = 0; row < rows(rank); ++row) {
+            const int64_t golden = chosen.row_of[token_of(rank, row)];
+            if (golden >= 0 && place[golden] < 0) {
+                place[golden] = std::ssize(needed);
+                needed.push_back(golden);
+            }
+            parts.row_of.push_back(golden < 0 ? -1 : place[golden]);
         }
-        result.shape = output_shape(rank);
-        result.axes = {"token", "column"};
-        result.block_name = "head";
-        result.block_length = heads_.dim;
-        return result;
+        parts.row_width = heads_.heads * heads_.dim;
+        for (std::vector<double>* term : parts.terms()) {
+            std::vector<double> own;
+            for (size_t i = 0; !term->empty() && i < needed.size() * count; ++i) {
+                const Range heads = even_part(heads_.heads, count, static_cast<int64_t>(i % count));
+                const auto first =
+                    term->begin() +
+                    (heads.begin * std::ssize(chosen.queries) + needed[i / count] * heads.size()) * heads_.dim;
+                own.insert(own.end(), first, first + heads.size() * heads_.dim);
+            }
+            *term = std::move(own);
+        }
+        return shaped(std::move(parts), rank);
+    }
+
+    std::vector<int64_t> audited_queries(const Inputs& inputs) const override {
+        if (rows_.all() || rows_.distinct() > 0) return {};
+        std::vector<int64_t> queries = rows_.choose(inputs.seed()).queries;
+        // The gathered sequence has the padding last.
+        for (int64_t& query : queries) {
+            query += padding().holds(query) ? tokens() - padding().end : query >= padding().end ? -padding().size() : 0;
+        }
+        return queries;
     }
 
   private:
     // Rows of a rank's own tensors, and where they lie in the gathered sequence.
-    struct Part {
+    struct Piece {
         std::string name;
         Range local;
         int64_t gathered;
@@ -132,7 +196,7 @@ class UlyssesAttention final : public Operator {
     static std::string gathered_name(size_t operand) { return std::string(kOperands[operand]) + " gathered"; }
 
     // The gathered sequence always ends with the padding, so that cu_seqlens can set it apart.
-    std::array<Part, 3> parts(int rank) const {
+    std::array<Piece, 3> pieces(int rank) const {
         const Range shard = shards_.of(rank);
         const int64_t text = text_.text_start(shard.size());
         return {{{"image",
@@ -142,33 +206,39 @@ class UlyssesAttention final : public Operator {
                  {"padding", {text + text_.valid, text + text_.length}, shards_.total() + text_.valid}}};
     }
 
-    // Text is drawn as if by a rank outside the job, the same for a whole group.
-    Generator with_shared_text(const Generator& generate, int64_t token, int64_t shard) const {
-        const Range text{text_.text_start(shard) * token, (text_.text_start(shard) + text_.length) * token};
-        const int64_t image_start = text_.image_start() * token;
-        return [=](const Draw& draw, std::span<double> values) {
-            constexpr int kTextRank = 1 << 30;
-            for (int64_t done = 0, count = 0; done < std::ssize(values); done += count) {
-                const int64_t at = draw.offset + done;
-                count = std::min(std::ssize(values) - done, token - at % token);
-                const Draw from = text.holds(at)
-                                      ? Draw{draw.seed, kTextRank + draw.first_rank, draw.first_rank, at - text.begin}
-                                      : Draw{draw.seed, draw.rank, draw.first_rank, at - image_start};
-                generate(from, values.subspan(done, count));
-            }
+    // Tokens are numbered as the user sees the whole sequence.
+    Range text() const { return {text_.text_start(shards_.total()), text_.text_start(shards_.total()) + text_.length}; }
+    Range padding() const { return {text().begin + text_.valid, text().end}; }
+
+    int64_t token_of(int rank, int64_t row) const {
+        const int64_t own_text = text_.text_start(shards_.of(rank).size());
+        return Range{own_text, own_text + text_.length}.holds(row) ? text().begin + row - own_text
+                                                                   : row + shards_.of(rank).begin;
+    }
+
+    // Text and distinct queries are drawn as if by a rank outside the job, the same for a whole group.
+    Generator in_sequence(const Generator& generate, int64_t token_length, int rank, bool distinct) const {
+        return [=, this](const Draw& draw, std::span<double> values) {
+            const int outsider = (1 << 30) + draw.first_rank;
+            generate_by_token(generate, draw, values, token_length, [&](int64_t row) {
+                const int64_t token = token_of(rank, row);
+                if (distinct) return Draw{draw.seed, outsider, draw.first_rank, rows_.distinct_at(draw.seed, token)};
+                if (text().holds(token)) return Draw{draw.seed, outsider, draw.first_rank, token - text().begin};
+                return Draw{draw.seed, draw.rank, draw.first_rank, row - text_.image_start()};
+            });
         };
     }
 
     void gather_heads(Execution& execution) const {
         const int rank = execution.transport().rank();
-        const auto own = parts(rank);
-        const auto local = [&](size_t i, const Part& part) {
+        const auto own = pieces(rank);
+        const auto local = [&](size_t i, const Piece& part) {
             return execution.buffer(kOperands[i]) + part.local.begin * exchanges_[i].token_bytes();
         };
         const auto gathered = [&](size_t i, int64_t row) {
             return execution.buffer(gathered_name(i)) + row * exchanges_[i].own_token_bytes(rank);
         };
-        const int64_t image = parts(0)[0].gathered;
+        const int64_t image = pieces(0)[0].gathered;
         Messages messages;
         for (size_t i = 0; i < kOperands.size(); ++i) {
             exchanges_[i].start_outward(execution, local(i, own[0]), gathered(i, image), messages);
@@ -176,7 +246,7 @@ class UlyssesAttention final : public Operator {
         exchange_in_order(schedule_, execution.transport(), messages);
         for (size_t i = 0; i < kOperands.size(); ++i) {
             exchanges_[i].finish_outward(execution, gathered(i, image));
-            for (const Part& text : {own[1], own[2]}) {
+            for (const Piece& text : {own[1], own[2]}) {
                 exchanges_[i].take_heads(execution, rank, local(i, text), text.local.size(),
                                          gathered(i, text.gathered));
             }
@@ -208,59 +278,71 @@ class UlyssesAttention final : public Operator {
 
     void return_tokens(Execution& execution) const {
         const HeadExchange& exchange = exchanges_[0];
-        const auto own = parts(execution.transport().rank());
+        const auto own = pieces(execution.transport().rank());
         Messages messages;
         for (size_t i = 0; i < own.size(); ++i) {
             const auto rows_for = [&](int peer) {
-                const Part part = parts(peer)[i];
+                const Piece part = pieces(peer)[i];
                 return Range{part.gathered, part.gathered + part.local.size()};
             };
             exchange.start_return(execution, own[i].name, execution.buffer("attended"), rows_for, messages);
         }
         exchange_in_order(schedule_, execution.transport(), messages);
-        for (const Part& part : own) {
+        for (const Piece& part : own) {
             exchange.finish_return(execution, part.name, part.local.size(),
                                    execution.buffer("out") + part.local.begin * exchange.token_bytes());
         }
     }
 
-    // Unsharded attention for one rank's rows. Tokens are numbered as the user sees the whole sequence.
-    Expectation attention_of(const Inputs& inputs, int rank, const golden::Arithmetic& arithmetic,
-                             std::optional<DType> format) const {
-        const Range text{text_.text_start(shards_.total()), text_.text_start(shards_.total()) + text_.length};
-        const auto token_of = [&](int64_t row) {
-            const int64_t own_text = text_.text_start(shards_.of(rank).size());
-            return Range{own_text, own_text + text_.length}.holds(row) ? text.begin + row - own_text
-                                                                       : row + shards_.of(rank).begin;
-        };
-        const auto fetch = [&](const char* name, int64_t token, int64_t head, std::span<float> values) {
-            const int holder = text.holds(token) ? rank : shards_.holder_of(token - text_.image_start());
-            const int64_t row = text.holds(token) ? text_.text_start(shards_.of(rank).size()) + token - text.begin
-                                                  : token - shards_.of(holder).begin;
-            inputs.read(name, holder, (row * inputs.spec(name, holder).shape[1] + head) * heads_.dim, values);
-            if (format && !text.holds(token)) golden::Quantizer{*format}.round_trip(values, heads_.dtype);
-        };
-        const Range padding{text.begin + text_.valid, text.end};
+    Expectation shaped(Expectation result, int rank) const {
+        result.shape = output_shape(rank);
+        result.axes = {"token", "column"};
+        result.block_name = "head";
+        result.block_length = heads_.dim;
+        return result;
+    }
 
+    Expectation golden_of(const Inputs& inputs, std::span<const int64_t> queries, Range heads,
+                          const golden::Arithmetic& arithmetic) const {
+        Expectation result = golden::attention(unsharded(inputs, heads, arithmetic, format_).with_queries(queries));
+        if (!format_) return result;
+        golden::AttentionProblem unquantized = unsharded(inputs, heads, arithmetic, std::nullopt).with_queries(queries);
+        unquantized.values_only = true;
+        result.model = std::exchange(result.exact, golden::attention(unquantized).exact);
+        return result;
+    }
+
+    golden::AttentionProblem unsharded(const Inputs& inputs, Range heads, const golden::Arithmetic& arithmetic,
+                                       std::optional<DType> format) const {
+        const auto reader = [&inputs, format, this](const char* name, int64_t first_head) {
+            return [&inputs, format, name, first_head, this](int64_t, int64_t token, int64_t head,
+                                                             std::span<float> values) {
+                const bool is_text = text().holds(token);
+                const int holder = is_text ? 0 : shards_.holder_of(token - text_.image_start());
+                const int64_t row = is_text ? text_.text_start(shards_.of(0).size()) + token - text().begin
+                                            : token - shards_.of(holder).begin;
+                inputs.read(name, holder, (row * inputs.spec(name, holder).shape[1] + first_head + head) * heads_.dim,
+                            values);
+                if (format && !is_text) golden::Quantizer{*format}.round_trip(values, heads_.dtype);
+            };
+        };
         golden::AttentionProblem problem = heads_.golden_problem(arithmetic);
-        problem.q_len = rows(rank);
-        problem.kv_len = tokens();
-        problem.q = [&](int64_t, int64_t row, int64_t head, std::span<float> values) {
-            fetch("q", token_of(row), head, values);
+        problem.q_len = problem.kv_len = tokens();
+        problem.heads = heads.size();
+        problem.first_head = heads.begin;
+        problem.q = reader("q", heads.begin);
+        problem.k = reader("k", 0);
+        problem.v = reader("v", 0);
+        problem.span = [this](int64_t query) {
+            const Range seen = padding().holds(query) ? padding() : Range{0, text_.first ? tokens() : padding().begin};
+            return Range{seen.begin, heads_.causal ? std::min(seen.end, query + 1) : seen.end};
         };
-        problem.k = [&](int64_t, int64_t token, int64_t head, std::span<float> values) {
-            fetch("k", token, head, values);
+        if (!text_.first || padding().size() == 0) return problem;
+        problem.bias = [this](int64_t, int64_t query, int64_t, std::span<double> bias) {
+            if (!padding().holds(query))
+                std::fill(bias.begin() + padding().begin, bias.begin() + padding().end, -HUGE_VAL);
         };
-        problem.v = [&](int64_t, int64_t token, int64_t head, std::span<float> values) {
-            fetch("v", token, head, values);
-        };
-        problem.bias = [&](int64_t, int64_t row, int64_t, std::span<double> bias) {
-            const int64_t query = token_of(row);
-            for (int64_t key = 0; key < tokens(); ++key) {
-                if (padding.holds(query) != padding.holds(key) || (heads_.causal && key > query)) bias[key] = -HUGE_VAL;
-            }
-        };
-        return golden::attention(problem);
+        return problem;
     }
 
     Text text_;
@@ -270,6 +352,7 @@ class UlyssesAttention final : public Operator {
     std::optional<DType> format_;
     std::vector<InputSpec> inputs_;
     const InputFiles& files_;
+    QueryRows rows_;
     std::vector<HeadExchange> exchanges_;  // of q, k and v; the output returns as q came
 };
 
@@ -282,6 +365,7 @@ OperatorType ulysses_attention_type() {
                              {"text_valid", "text tokens before the padding (default: all)"},
                              {"text_first", "the text comes before the image tokens"},
                              {"exchange_format", "none, fp8_e4m3, fp8_e5m2 or int8"}});
+    keys.insert(keys.end(), QueryRows::keys().begin(), QueryRows::keys().end());
     return {.name = "ulysses_attention",
             .summary = "sequence-parallel attention: exchange, attention, exchange",
             .communicates = true,

@@ -47,6 +47,13 @@ class UlyssesExchange final : public Operator {
         return specs;
     }
 
+    Work work(int rank) const override {
+        const int64_t outputs = elements(output_shape(rank));
+        return {.bytes = static_cast<double>(shards_.of(rank).size() * exchange_.token_bytes()),
+                .golden_values = static_cast<double>(outputs),
+                .golden_elements = outputs};
+    }
+
     void run(Execution& execution) const override {
         Transport& transport = execution.transport();
         Messages outward;

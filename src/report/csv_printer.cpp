@@ -66,6 +66,8 @@ Cells cells_of(const RunInfo& info, const CaseResult& result, const RankResult& 
         {"job_id", defuse(result.job_id)},
         {"rounds", std::to_string(result.rounds)},
         {"failed_rounds", std::to_string(result.failed_rounds)},
+        {"tflop_per_s", row.tflops ? fmt::format("{:.4g}", *row.tflops) : ""},
+        {"gb_per_s", row.gbps ? fmt::format("{:.4g}", *row.gbps) : ""},
     };
 }
 

@@ -21,7 +21,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Offender, coordinates, actual, golden, allowe
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Diagnosis, text, rank, may_be_rounding)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ErrorMap, row_axes, column_axes, rows, columns, cells)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankResult, rank, verdict, diagnosis, hint, worst, map, kernel, time_us, own_us,
-                                   bytes_sent, digest, timestamp)
+                                   tflops, gbps, bytes_sent, digest, timestamp)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Suspect, rank, peer, stage, detail)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LinkDigest, peer, digest)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Evidence, rank, failed, findings, sent, received, arrivals_right, library_summed)

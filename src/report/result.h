@@ -40,6 +40,8 @@ struct RankResult {
     std::string kernel;
     std::optional<double> time_us;
     std::optional<double> own_us;  // the part of that outside transfers
+    std::optional<double> tflops;
+    std::optional<double> gbps;
     std::optional<int64_t> bytes_sent;
     std::optional<uint64_t> digest;  // of the output
     std::string timestamp;

@@ -139,6 +139,8 @@ class RunReader {
             .table_pass = cell("table_pass") == "True"};
         row.verdict.metrics.rel_l2 = or_zero("rel_l2");
         row.verdict.shares.coverage = or_zero("coverage");
+        row.tflops = figure("tflop_per_s");
+        row.gbps = figure("gb_per_s");
         row.bounded = figure("bound_ratio").has_value();
         if (figure("bytes_sent")) row.bytes_sent = std::strtoll(cell("bytes_sent").c_str(), nullptr, 10);
         if (cell("digest").starts_with("xxh3:"))

@@ -95,8 +95,9 @@ std::string terminal_header(const RunInfo& info, size_t name_width) {
     if (info.plugin) text += fmt::format("plugin: {} ({})\n", info.plugin->name, printable(info.plugin->path));
     if (!info.note.empty()) text += fmt::format("note: {}\n", info.note);
     if (!info.inject.empty()) text += fmt::format("INJECTED FAULT: {}\n", printable(info.inject));
-    return text + fmt::format("\n{:<{}} {:>4} {:>5} {:>9} {:>9} {:>11} {:>7} {:>5}  verdict\n", "case", name_width,
-                              "rank", "dtype", "mae", "mse", "cos_sim", "limit", "table");
+    return text + fmt::format("\n{:<{}} {:>4} {:>5} {:>9} {:>9} {:>11} {:>7} {:>5}  verdict{}\n", "case", name_width,
+                              "rank", "dtype", "mae", "mse", "cos_sim", "limit", "table",
+                              info.backend.empty() ? "" : "  rate");
 }
 
 std::string terminal_rows(const CaseResult& result, size_t name_width) {
@@ -110,14 +111,17 @@ std::string terminal_rows(const CaseResult& result, size_t name_width) {
             continue;
         }
         const double share = row.rule_share.value_or(verdict.shares.largest());
-        text += fmt::format("{:<{}} {:>4} {:>5} {:>9.2e} {:>9.2e} {:>11.8f} {:>7} {:>5}  {}\n", printable(result.name),
-                            name_width, row.rank, result.dtype, std::abs(verdict.metrics.mae),
+        text += fmt::format("{:<{}} {:>4} {:>5} {:>9.2e} {:>9.2e} {:>11.8f} {:>7} {:>5}  {}{}\n",
+                            printable(result.name), name_width, row.rank, result.dtype, std::abs(verdict.metrics.mae),
                             std::abs(verdict.metrics.mse),
                             std::isnan(verdict.metrics.cos_sim) ? NAN : verdict.metrics.cos_sim,
                             share < 100 ? fmt::format("{:.2f}", share) : ">100", verdict.table_pass ? "pass" : "fail",
                             verdict.status == Status::Pass   ? "pass"
                             : verdict.status == Status::Fail ? "FAIL"
-                                                             : "UNCHECKED");
+                                                             : "UNCHECKED",
+                            row.tflops ? fmt::format("     {:.3g} TFLOP/s", *row.tflops)
+                            : row.gbps ? fmt::format("     {:.3g} GB/s", *row.gbps)
+                                       : "");
     }
     return text;
 }

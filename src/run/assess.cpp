@@ -13,6 +13,10 @@ constexpr size_t kWorstShown = 3;
 // No rounding costs this share of a result, so no declaration is tried on a larger error.
 constexpr double kLargestRoundingLoss = 0.1;
 
+// Looking for a cause computes several more goldens on each failing rank, some in plain loops.
+constexpr double kMostFlopsForHints = 2e10;
+constexpr double kFlopsPerValue = 100;
+
 }  // namespace
 
 CaseResult result_for(const Plan& plan, const std::string& replay) {
@@ -58,9 +62,18 @@ void explain_with_case(RankResult& row, const Expectation& expectation, std::spa
                        const Plan& plan, const Inputs& inputs) {
     if (row.verdict.status != Status::Fail || row.verdict.shares.largest() <= 1) return;
     const int rank = row.rank % plan.ranks();
-    row.diagnosis = describe_error(
-        expectation, actual, {row.rank - rank, plan.ranks(), [&](int each) { return plan.op().share(inputs, each); }});
-    if (!row.diagnosis.may_be_rounding || !(relative_l2(actual, expectation.reference()) < kLargestRoundingLoss)) {
+    const Work work = plan.op().work(rank);
+    const double repeats = plan.op().shares_golden() ? plan.ranks() : 1;
+    const bool affordable = repeats * (work.golden_flops + kFlopsPerValue * work.golden_values) < kMostFlopsForHints;
+    if (affordable && plan.type().same_on_all_ranks) {
+        row.diagnosis =
+            describe_error(expectation, actual,
+                           {row.rank - rank, plan.ranks(), [&](int each) { return plan.op().share(inputs, each); }});
+    }
+    if (!row.diagnosis.may_be_rounding || !(row.verdict.metrics.rel_mae < kLargestRoundingLoss)) return;
+    if (!affordable) {
+        if (!plan.type().arithmetic.empty())
+            row.hint = "if the code rounds differently on purpose, a smaller shape will say what to declare";
         return;
     }
     Names enough;

@@ -8,6 +8,7 @@
 #include "core/digest.h"
 #include "golden/allreduce.h"
 #include "golden/attention.h"
+#include "ops/query_rows.h"
 #include "run/host_copy.h"
 
 namespace rankcheck {
@@ -20,8 +21,8 @@ bool all_within(std::span<const float> values, float limit) {
 // Each says whether the call's output is right. Where its inputs are beyond judging, it is taken as right.
 class StageCheck {
   public:
-    StageCheck(const Buffers& buffers, const golden::Arithmetic& arithmetic)
-        : buffers_(buffers), arithmetic_(arithmetic) {}
+    StageCheck(const Buffers& buffers, const Plan& plan, const Inputs& inputs)
+        : buffers_(buffers), plan_(plan), inputs_(inputs), arithmetic_(plan.arithmetic()) {}
 
     bool operator()(const kernels::CopyArgs& args) const {
         const auto offset = [](const kernels::Pitch& by, int64_t i, int64_t j, int64_t k) {
@@ -77,7 +78,7 @@ class StageCheck {
         return passes(expected, out);
     }
 
-    // Only for the dense operands of a distributed operator.
+    // Only for the operands of a distributed operator: dense, of one batch, and without a mask.
     bool operator()(const kernels::AttentionArgs& args) const {
         const AttentionValues values(buffers_, args);
         if (!all_within(values.q, 0x1p50F) || !all_within(values.k, 0x1p50F) || !all_within(values.v, 0x1p110F)) {
@@ -88,14 +89,27 @@ class StageCheck {
                 std::copy_n(&tensor[strides.at(batch, token, head)], row.size(), row.begin());
             };
         };
-        const auto bias = [&](int64_t batch, int64_t query, int64_t head, std::span<double> row) {
-            std::copy_n(values.bias(static_cast<int>(batch), static_cast<int>(query), static_cast<int>(head)).begin(),
-                        row.size(), row.begin());
-        };
-        Expectation expected = golden::attention(
-            {args.dtype, args.batch, args.q_len, args.kv_len, args.heads, args.head_dim, args.heads_per_kv,
-             args.first_head, args.scale, args.softcap, arithmetic_, reader(values.q, args.q_strides),
-             reader(values.k, args.k_strides), reader(values.v, args.v_strides), bias});
+        const golden::AttentionProblem problem{
+            args.dtype,
+            args.batch,
+            args.q_len,
+            args.kv_len,
+            args.heads,
+            args.head_dim,
+            args.heads_per_kv,
+            args.first_head,
+            args.scale,
+            args.softcap,
+            arithmetic_,
+            reader(values.q, args.q_strides),
+            reader(values.k, args.k_strides),
+            reader(values.v, args.v_strides),
+            nullptr,
+            [&](int64_t query) { return values.keys_in_sight(static_cast<int>(query)); }};
+        ChosenRows chosen = rows_to_check(values);
+        Expectation expected = golden::attention(problem.with_queries(chosen.queries));
+        expected.row_of = std::move(chosen.row_of);
+        expected.row_width = args.q_strides.token;
         return passes(expected, values.out);
     }
 
@@ -103,12 +117,32 @@ class StageCheck {
     bool operator()(const kernels::CdistArgs& /*args*/) const { return true; }
 
   private:
+    // The case's own sample, or one of every set of equal queries that see the same keys.
+    ChosenRows rows_to_check(const AttentionValues& values) const {
+        const kernels::AttentionArgs& args = values.args;
+        ChosenRows chosen{plan_.op().audited_queries(inputs_), std::vector<int64_t>(args.q_len, -1)};
+        for (int64_t row = 0; row < std::ssize(chosen.queries); ++row) chosen.row_of[chosen.queries[row]] = row;
+        if (!chosen.queries.empty()) return chosen;
+        std::map<std::tuple<uint64_t, int64_t, int64_t>, int64_t> rows;
+        for (int query = 0; query < args.q_len; ++query) {
+            const Range keys = values.keys_in_sight(query);
+            const auto q = std::span(values.q).subspan(args.q_strides.at(0, query, 0), args.q_strides.token);
+            const auto [entry, is_new] =
+                rows.try_emplace({digest(std::as_bytes(q)), keys.begin, keys.end}, std::ssize(rows));
+            if (is_new) chosen.queries.push_back(query);
+            chosen.row_of[query] = entry->second;
+        }
+        return chosen;
+    }
+
     bool passes(Expectation& expected, const std::vector<float>& out) const {
         if (arithmetic_.truncated_output) golden::allow_truncation(expected);
         return run_tests(expected, std::vector<double>(out.begin(), out.end())).largest() <= 1;
     }
 
     const Buffers& buffers_;
+    const Plan& plan_;
+    const Inputs& inputs_;
     const golden::Arithmetic& arithmetic_;
 };
 
@@ -128,7 +162,7 @@ std::vector<LinkDigest> link_digests(const Buffers& buffers, const std::vector<M
 
 }  // namespace
 
-Evidence examine(const Trial& trial, int job_rank, bool failed) {
+Evidence examine(const Trial& trial, const Inputs& inputs, int job_rank, bool failed) {
     const Buffers& buffers = trial.buffers();
     Evidence evidence{.rank = job_rank, .failed = failed, .library_summed = trial.recorder().library_summed()};
     const auto found = [&](const std::string& stage, const std::string& detail) {
@@ -141,7 +175,7 @@ Evidence examine(const Trial& trial, int job_rank, bool failed) {
         return evidence;
     }
 
-    const StageCheck is_right(buffers, trial.plan().arithmetic());
+    const StageCheck is_right(buffers, trial.plan(), inputs);
     for (const Trial::Step& step : trial.steps()) {
         if (evidence.findings.empty() && !std::visit(is_right, step.call)) {
             found(step.stage, "its output does not follow from its own input");

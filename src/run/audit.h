@@ -8,6 +8,6 @@
 namespace rankcheck {
 
 // `failed` is this rank's own verdict.
-Evidence examine(const Trial& trial, int job_rank, bool failed);
+Evidence examine(const Trial& trial, const Inputs& inputs, int job_rank, bool failed);
 
 }  // namespace rankcheck

@@ -6,6 +6,7 @@
 #include "run/assess.h"
 #include "run/audit.h"
 #include "run/goldens.h"
+#include "run/shared_golden.h"
 #include "run/trace.h"
 
 namespace rankcheck {
@@ -75,9 +76,12 @@ CaseRun::CaseRun(Control& control, Machine& machine, const Plan& plan, const Imp
     }));
     execute();
     progress::enter_step("golden");
+    const bool shares = settings_.goldens.empty() && plan.op().shares_golden();
+    if (shares) expectation_ = share_golden(control_, plan.ranks(), plan, inputs_);
     control_.together(in_case(plan, [&] {
-        expectation_ = settings_.goldens.empty() ? plan.expect(inputs_, transport_.rank())
-                                                 : read_expectation(settings_.goldens, control_.rank());
+        expectation_ = shares ? plan.expect_from(std::move(expectation_), plan.ranks(), inputs_, transport_.rank())
+                       : settings_.goldens.empty() ? plan.expect(inputs_, transport_.rank())
+                                                   : read_expectation(settings_.goldens, control_.rank());
     }));
     judge_output();
     if (passed_ && settings_.rerun != Rerun::Off) rerun();
@@ -109,6 +113,9 @@ void CaseRun::judge_output() {
         assess_side_effects(row_, *trial_, own_);
         row_.kernel = trial_->kernel_names();
         row_.time_us = trial_->time_us();
+        const Work work = plan_.op().work(transport_.rank());
+        if (work.flops > 0) row_.tflops = work.flops / *row_.time_us / 1e6;
+        if (work.bytes > 0) row_.gbps = work.bytes / *row_.time_us / 1e3;
         if (trial_->out_of_sight()) return;
         row_.own_us = trial_->own_us();
         row_.bytes_sent = trial_->recorder().bytes_sent();
@@ -154,7 +161,8 @@ void CaseRun::rerun() {
 void CaseRun::find_suspects() {
     progress::enter_step("audit");
     Evidence own;
-    control_.together(in_case(plan_, [&] { own = examine(*trial_, row_.rank, row_.verdict.status == Status::Fail); }));
+    control_.together(
+        in_case(plan_, [&] { own = examine(*trial_, inputs_, row_.rank, row_.verdict.status == Status::Fail); }));
     const std::vector<Evidence> all = from_messages<Evidence>(control_.gather(to_message(own)));
     for (auto first = all.begin(); first != all.end(); first += plan_.ranks()) {
         const std::vector<Evidence> group(first, first + plan_.ranks());
@@ -173,7 +181,7 @@ void CaseRun::save(const std::string& case_folder, bool with_actual) const {
     RankFileHeader header = header_for(plan_, settings_.seed, control_.rank(), own_);
     header.inject = settings_.injection ? settings_.injection->text() : "";
     write_rank_file(case_folder, header, expectation_, [&](Hdf5File& file) {
-        write_inputs(file, own_);
+        write_inputs(file, plan_, own_);
         if (!with_actual) return;
         file.write("/actual/out", expectation_.shape, plan_.dtype(), actual_);
         const std::string trip = plan_.op().round_trip();

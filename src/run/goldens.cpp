@@ -11,9 +11,15 @@
 namespace rankcheck {
 namespace {
 
-uint64_t digest_of(const std::vector<HostInput>& inputs) {
+// Generated inputs differ from their start or not at all.
+int64_t digested_length(const Plan& plan, const InputSpec& spec) {
+    return std::min(elements(spec.shape), plan.stores_input(spec.name) ? kMostElements : int64_t{1} << 16);
+}
+
+uint64_t digest_of(const Plan& plan, const std::vector<HostInput>& inputs) {
     uint64_t result = 0;
-    for (const HostInput& input : inputs) result = digest(std::as_bytes(std::span(input.values)), result);
+    for (const auto& [spec, values] : inputs)
+        result = digest(std::as_bytes(std::span(values).first(digested_length(plan, spec))), result);
     return result;
 }
 
@@ -49,14 +55,27 @@ RankFileHeader header_for(const Plan& plan, uint64_t seed, int job_rank, const s
             .case_toml = case_file_text(plan.source(), plan.identity()),
             .identity = plan.identity(),
             .seed = seed,
-            .inputs_digest = digest_of(inputs),
+            .inputs_digest = digest_of(plan, inputs),
             .rank = job_rank,
             .ranks = plan.ranks(),
             .job_ranks = plan.job_ranks()};
 }
 
-void write_inputs(Hdf5File& file, const std::vector<HostInput>& inputs) {
-    for (const auto& [spec, values] : inputs) file.write("/inputs/" + spec.name, spec.shape, spec.dtype, values);
+std::vector<HostInput> inputs_for_file(const Plan& plan, const Inputs& inputs, int rank) {
+    std::vector<HostInput> result;
+    for (const InputSpec& spec : inputs.specs(rank)) {
+        const bool whole = plan.stores_input(spec.name);
+        result.push_back(
+            {spec, whole ? inputs.whole(spec.name, rank) : std::vector<float>(digested_length(plan, spec))});
+        if (!whole) inputs.read(spec.name, rank, 0, result.back().values);
+    }
+    return result;
+}
+
+void write_inputs(Hdf5File& file, const Plan& plan, const std::vector<HostInput>& inputs) {
+    for (const auto& [spec, values] : inputs) {
+        if (plan.stores_input(spec.name)) file.write("/inputs/" + spec.name, spec.shape, spec.dtype, values);
+    }
 }
 
 void require_same_case(const std::string& case_folder, const Plan& plan, uint64_t seed, int job_rank,
@@ -74,7 +93,7 @@ void require_same_case(const std::string& case_folder, const Plan& plan, uint64_
                            line_not_in(plan.identity(), header.identity)));
     }
     if (header.seed != seed) refuse(fmt::format("was made with seed {}, not {}", header.seed, seed));
-    if (inputs != nullptr && header.inputs_digest != digest_of(*inputs)) {
+    if (inputs != nullptr && header.inputs_digest != digest_of(plan, *inputs)) {
         refuse(fmt::format("was made from other inputs than rank {} has now", job_rank));
     }
 }

@@ -58,13 +58,16 @@ AttentionValues::AttentionValues(const Buffers& buffers, const kernels::Attentio
     std::memcpy(cu_seqlens.data(), offsets.data(), offsets.size());
 }
 
-std::vector<double> AttentionValues::bias(int batch, int query, int head) const {
+Range AttentionValues::keys_in_sight(int query) const {
     const auto next = std::upper_bound(cu_seqlens.begin(), cu_seqlens.end(), query);
     const Range sequence = cu_seqlens.empty() ? Range{0, args.kv_len} : Range{next[-1], *next};
-    const golden::Sight sight{false, args.left, args.right};
+    return golden::Sight{false, args.left, args.right}.within(sequence, int64_t{query} + args.kv_len - args.q_len);
+}
+
+std::vector<double> AttentionValues::bias(int batch, int query, int head) const {
+    const Range keys = keys_in_sight(query);
     std::vector<double> result(args.kv_len, -HUGE_VAL);
-    for (int64_t key = sequence.begin; key < sequence.end; ++key) {
-        if (!sight.sees(int64_t{query} + args.kv_len - args.q_len, key)) continue;
+    for (int64_t key = keys.begin; key < keys.end; ++key) {
         const float entry =
             mask.empty() ? 1 : mask[args.mask_strides.at(batch, query, head) + key * args.mask_key_stride];
         result[key] = args.mask_kind == kernels::MaskKind::Additive ? entry : entry == 0 ? -HUGE_VAL : 0;

@@ -26,6 +26,8 @@ std::vector<std::vector<double>> read_terms(const Buffers& buffers, const kernel
 struct AttentionValues {
     AttentionValues(const Buffers& buffers, const kernels::AttentionArgs& call);
 
+    Range keys_in_sight(int query) const;  // before the mask
+
     // What is added to a score: 0 or the float mask's value, and -infinity for a key that is hidden.
     std::vector<double> bias(int batch, int query, int head) const;
 

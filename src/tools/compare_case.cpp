@@ -31,7 +31,7 @@ std::vector<double> read_actual(const StoredTensor& file, const Expectation& exp
         bad_input("{} is stored as {}, which cannot hold every {} value; save it as float32{}", printable(file.name()),
                   stored.name, wanted.name, bits ? ", or pass --dtype bf16 if these are its bits" : "");
     }
-    std::vector<double> values(expectation.exact.size());
+    std::vector<double> values(elements(expectation.shape));
     file.read(0, values);
     return values;
 }
@@ -77,7 +77,7 @@ ExitCode compare_with_case(const CompareOptions& options) {
             assess_output(expectation, actual, {gate, table.limit(header.op, expectation.dtype, header.format)}, rank);
         if (options.tolerance) {
             Closeness closeness(expectation.shape, expectation.dtype, *options.tolerance);
-            closeness.add(actual, expectation.reference());
+            closeness.add(actual, expectation.reference_beside(actual));
             judge_by_tolerance(row, closeness, *options.tolerance, std::ssize(actual));
         } else if (row.verdict.status == Status::Fail) {
             explain_with_case(row, expectation, actual, plan, plan.inputs(header.seed, rank));

@@ -7,8 +7,22 @@
 #include "io/out_folder.h"
 #include "run/goldens.h"
 #include "run/machine.h"
+#include "run/shared_golden.h"
 
 namespace rankcheck {
+
+namespace {
+
+void write_rank(const GoldenOptions& options, const Plan& plan, const Inputs& inputs, int rank,
+                const Expectation& expectation) {
+    const std::vector<HostInput> own =
+        options.exports.empty() ? inputs_for_file(plan, inputs, rank) : read_inputs(inputs, rank);
+    write_rank_file(case_folder(options.out, plan.name()), header_for(plan, options.seed, rank, own), expectation,
+                    [&](Hdf5File& file) { write_inputs(file, plan, own); });
+    for (const Export format : options.exports) export_rank(format, options.out, plan, rank, own, expectation);
+}
+
+}  // namespace
 
 void write_goldens(Control* control, const GoldenOptions& options) {
     const int worker = control != nullptr ? control->rank() : 0;
@@ -34,7 +48,9 @@ void write_goldens(Control* control, const GoldenOptions& options) {
             for (const Plan& plan : plans) require_exportable(format, plan);
         }
         for_own_files([&](const Plan& plan, int rank) {
-            const auto bytes = static_cast<double>(plan.footprint(rank).host);
+            const Plan::Footprint needs = plan.footprint(rank);
+            const bool lean = plan.op().has_row_map() && plan.source().inputs.items.empty() && options.exports.empty();
+            const auto bytes = static_cast<double>(lean ? needs.golden : needs.host);
             require_host_memory(plan, bytes, bytes * workers_here, workers_here);
             plan.check_inputs(rank);
         });
@@ -44,16 +60,25 @@ void write_goldens(Control* control, const GoldenOptions& options) {
         for (const Plan& plan : plans) cases.push_back(case_file_text(plan.source(), plan.identity()));
         if (worker == 0) claim_out_folder(options.out, "cases.toml", join(cases, "\n"));
     });
+    progress::enter_step("golden");
     together([&] {
         for_own_files([&](const Plan& plan, int rank) {
+            if (plan.op().shares_golden()) return;
             const Inputs inputs = plan.inputs(options.seed, rank);
-            const std::vector<HostInput> own = read_inputs(inputs, rank);
-            const Expectation expectation = plan.expect(inputs, rank);
-            write_rank_file(case_folder(options.out, plan.name()), header_for(plan, options.seed, rank, own),
-                            expectation, [&](Hdf5File& file) { write_inputs(file, own); });
-            for (const Export format : options.exports) export_rank(format, options.out, plan, rank, own, expectation);
+            write_rank(options, plan, inputs, rank, plan.expect(inputs, rank));
         });
     });
+    for (const Plan& plan : plans) {
+        if (!plan.op().shares_golden()) continue;
+        const Inputs inputs = plan.inputs(options.seed, 0);
+        const Expectation parts = control != nullptr ? share_golden(*control, workers, plan, inputs)
+                                                     : plan.op().expect_part(inputs, {}, plan.arithmetic());
+        together([&] {
+            for (int rank = worker; rank < plan.job_ranks(); rank += workers) {
+                write_rank(options, plan, inputs, rank, plan.expect_from(parts, workers, inputs, rank));
+            }
+        });
+    }
     if (worker != 0) return;
     for (const Plan& plan : plans) {
         fmt::print("{}: {}, seed {}\n", printable(case_folder(options.out, plan.name())), plural(plan.ranks(), "rank"),

@@ -166,7 +166,7 @@ def test_a_case_file_and_thresholds_as_windows_saves_them(rc, encoding):
         words = ("run", "cases.toml", "--thresholds", "limits.toml", "--gate", "table", "--inject", "gain")
         runs.append(rc.on("cpu", *words).expect(1))
         assert "mae < 1e-09" in runs[-1].stdout
-    clean, saved = ([row | {"timestamp": "", "time_us": ""} for row in run.rows] for run in runs)
+    clean, saved = ([row | {"timestamp": "", "time_us": "", "gb_per_s": ""} for row in run.rows] for run in runs)
     assert clean == saved
 
 

@@ -25,7 +25,9 @@ def test_a_header_rebuilds_what_includes_it_and_no_more():
     # -W pretends that the header is new, and -o that the flags are not.
     old = [f"-o{os.path.relpath(stamp, ROOT)}" for stamp in BUILD.glob("*.flags")]
     planned = make("-n", "-W", "golden/crowding.h", *old, f"BUILD={os.path.relpath(BUILD, ROOT)}").stdout
-    assert set(re.findall(r"-c (\S+)", planned)) == {"golden/crowding.cpp", "golden/attention_errors.cpp"}
+    assert set(re.findall(r"-c (\S+)", planned)) == {
+        f"golden/{name}.cpp" for name in ("crowding", "attention", "attention_errors", "block_values", "block_errors")
+    }
 
 
 def test_without_cuda_the_build_says_what_it_leaves_out(tmp_path):

@@ -75,7 +75,7 @@ def stuck(run):
 
 
 def lasting(run):
-    return [row | {"timestamp": "", "time_us": ""} for row in run.rows]
+    return [row | {"timestamp": "", "time_us": "", "tflop_per_s": "", "gb_per_s": ""} for row in run.rows]
 
 
 @pytest.mark.parametrize("fault, cause", [("hang", "did not finish in 2 s"), ("crash", "crashed with SIGSEGV")])
@@ -235,7 +235,7 @@ class TestSoak:
         words = ("run", "--op", "quant_allreduce", "--seed", 10, "--repeat", 12, "--inject", "rare-bit-flip@1")
         run = rc.on("cpu", *words, ranks=3).expect(1)
         case = run.summary["cases"][0]
-        assert (case["failed_seeds"], case["suspect_ranks"]) == ([13, 16, 20], [1]) and "--seed 13 " in case["replay"]
+        assert (case["failed_seeds"], case["suspect_ranks"]) == ([13, 17, 21], [1]) and "--seed 13 " in case["replay"]
         assert run.column("seed") == ["13"] * 3 and run.column("failed_rounds") == ["3"] * 3
         same = rc.on("cpu", "run", "--op", "quant_allreduce", "--seed", 13, ranks=3)
         kept, right = (each.dataset("quant_allreduce", 1, "actual/out") for each in (run, same))

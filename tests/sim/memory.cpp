@@ -47,6 +47,7 @@ void report_fault(int /*signal*/, siginfo_t* fault, void* /*context*/) {
         length = std::snprintf(message.data(), message.size(), "emulator: host code touched device memory\n");
     } else {
         sigaction(SIGSEGV, &previous_handler, nullptr);
+        if (fault->si_code <= 0) raise(SIGSEGV);  // a real fault comes again by itself
         return;
     }
     [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, message.data(), length);

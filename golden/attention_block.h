@@ -1,0 +1,66 @@
+// The fast form of the attention golden: a block of query rows against one KV head, in vector code.
+#pragma once
+
+#include <vector>
+
+#include "golden/attention_row.h"
+#include "golden/crowding.h"
+
+namespace rankcheck::golden {
+
+constexpr int64_t kPanel = 32;     // keys of K, or channels of V, that are stored side by side
+constexpr int64_t kKeyTile = 128;  // keys that are worked on at a time
+constexpr int64_t kRowGroup = 6;   // rows whose sums stay in registers
+constexpr int64_t kMostBlockRows = 48;
+
+// A KV head laid out for that, and padded with zeros to whole panels.
+struct PackedHead {
+    PackedHead(const KvHead& head, int64_t kv_len, int64_t head_dim);
+
+    int64_t keys;
+    int64_t channels;
+    std::vector<float> k;  // [keys / kPanel][head_dim][kPanel]
+    std::vector<float> v;  // [channels / kPanel][keys][kPanel]
+    std::vector<float> k_norms;
+    double largest_k_norm = 0;
+    std::vector<float> largest_v;  // for each channel
+};
+
+struct BlockRow {
+    int64_t query = 0;
+    int64_t head = 0;
+    Range span;  // the keys that it may see
+    double q_norm = 0;
+    double top_score = 0;
+    double sum = 0;  // of its weights; 0 if it sees nothing
+    std::span<double> out;
+    RowErrors errors;
+    bool needs_plain_loops = false;  // its error terms are beyond fp32's range
+};
+
+// One thread's block, and the memory that it keeps from one block to the next.
+struct Block {
+    int64_t batch = 0;
+    std::vector<BlockRow> rows;
+    Range keys;  // whole panels that cover every row's span
+
+    // [row][key - keys.begin], rows being `pitch` apart. A weight is exp(score - top_score), and -0 for a hidden key.
+    int64_t pitch = 0;
+    std::vector<double> weights;
+    std::vector<float> bias;
+    std::vector<float> multiplicity;
+
+    std::vector<double> q;
+    std::vector<double> sums;  // [row][channel]
+    std::vector<double> bias_row;
+    std::vector<float> terms;
+    CrowdCounter crowds;
+};
+
+// Fills the weights, and each row's output.
+void block_values(const AttentionProblem& problem, const PackedHead& head, Block& block);
+
+// Then each row's error terms, as attention_errors gives them under the default arithmetic.
+void block_errors(const AttentionProblem& problem, const PackedHead& head, Block& block);
+
+}  // namespace rankcheck::golden

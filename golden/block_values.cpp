@@ -1,0 +1,181 @@
+// Scores, softmax and weighted values of a block, in fp64.
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numbers>
+
+#include "golden/attention_block.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "golden/block_values.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace rankcheck::golden::HWY_NAMESPACE::values {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Doubles = hn::CappedTag<double, 8>;
+using Vector = hn::Vec<Doubles>;
+constexpr int64_t kLanes = hn::MaxLanes(Doubles());
+constexpr int64_t kAcross = kLanes == 8 ? 4 : 2;  // vectors in a row of sums; AVX-512 has twice the registers
+
+void widen(const float* from, int64_t count, double* to) {
+    const hn::Rebind<float, Doubles> floats;
+    for (int64_t i = 0; i < count; i += kLanes)
+        hn::Store(hn::PromoteTo(Doubles(), hn::LoadU(floats, from + i)), Doubles(), to + i);
+}
+
+// c[kRowGroup][kPanel] = a[kRowGroup][depth] b[depth][kPanel], or with kAdds, c += that.
+template <bool kAdds>
+void multiply(const double* a, int64_t a_pitch, const double* b, int64_t depth, double* c, int64_t c_pitch) {
+    const Doubles d;
+    for (int64_t first = 0; first < kPanel; first += kAcross * kLanes) {
+        Vector sums[kRowGroup][kAcross];
+#pragma GCC unroll 24
+        for (int64_t i = 0; i < kRowGroup * kAcross; ++i) {
+            sums[i / kAcross][i % kAcross] =
+                kAdds ? hn::LoadU(d, c + i / kAcross * c_pitch + first + i % kAcross * kLanes) : hn::Zero(d);
+        }
+        for (int64_t k = 0; k < depth; ++k) {
+            Vector from_b[kAcross];
+#pragma GCC unroll 4
+            for (int64_t x = 0; x < kAcross; ++x) from_b[x] = hn::Load(d, b + k * kPanel + first + x * kLanes);
+#pragma GCC unroll 6
+            for (int64_t row = 0; row < kRowGroup; ++row) {
+                const Vector from_a = hn::Set(d, a[row * a_pitch + k]);
+#pragma GCC unroll 4
+                for (int64_t x = 0; x < kAcross; ++x) sums[row][x] = hn::MulAdd(from_a, from_b[x], sums[row][x]);
+            }
+        }
+#pragma GCC unroll 24
+        for (int64_t i = 0; i < kRowGroup * kAcross; ++i) {
+            hn::StoreU(sums[i / kAcross][i % kAcross], d, c + i / kAcross * c_pitch + first + i % kAcross * kLanes);
+        }
+    }
+}
+
+// For x <= 0, to two steps of fp64. It is 0 below -700, and -0 for -infinity.
+HWY_INLINE Vector exp_of(Vector x) {
+    const Doubles d;
+    const hn::RebindToSigned<Doubles> integers;
+    constexpr double kRounder = 0x1.8p52;
+    constexpr double kLn2High = 0x1.62e42fee00000p-1;
+    constexpr double kLn2Low = 0x1.a39ef35793c76p-33;
+    const Vector bounded = hn::Max(x, hn::Set(d, -701.0));
+    const Vector shifted = hn::MulAdd(bounded, hn::Set(d, std::numbers::log2e), hn::Set(d, kRounder));
+    const Vector n = shifted - hn::Set(d, kRounder);
+    const Vector r = hn::NegMulAdd(n, hn::Set(d, kLn2Low), hn::NegMulAdd(n, hn::Set(d, kLn2High), bounded));
+    double coefficient = 1.0 / 479001600;  // 1 / 12!
+    Vector series = hn::Set(d, coefficient);
+#pragma GCC unroll 12
+    for (int power = 12; power > 0; --power)
+        series = hn::MulAdd(series, r, hn::Set(d, power <= 2 ? 1.0 : coefficient *= power));
+    const Vector result =
+        hn::BitCast(d, hn::BitCast(integers, series) + hn::ShiftLeft<52>(hn::BitCast(integers, shifted)));
+    return hn::IfThenElse(x < hn::Set(d, -700.0), hn::IfThenElseZero(x == hn::Set(d, -HUGE_VAL), hn::Set(d, -0.0)),
+                          result);
+}
+
+// Scales the products, caps and biases them, and hides what is outside the span.
+void make_scores(const AttentionProblem& problem, Block& block, int64_t index) {
+    const Doubles d;
+    const BlockRow& row = block.rows[index];
+    const int64_t count = block.keys.size();
+    double* scores = &block.weights[index * block.pitch];
+    for (int64_t j = 0; j < count; j += kLanes)
+        hn::StoreU(hn::LoadU(d, scores + j) * hn::Set(d, problem.scale), d, scores + j);
+    const Range seen =
+        row.span.size() > 0 ? Range{row.span.begin - block.keys.begin, row.span.end - block.keys.begin} : Range{};
+    for (int64_t j = seen.begin; problem.softcap > 0 && j < seen.end; ++j)
+        scores[j] = problem.softcap * std::tanh(scores[j] / problem.softcap);
+    if (problem.bias) {
+        block.bias_row.assign(problem.kv_len, 0);
+        problem.bias(block.batch, row.query, row.head, block.bias_row);
+        const double* bias = block.bias_row.data() + block.keys.begin;
+        float* kept = &block.bias[index * block.pitch];
+        std::fill_n(kept, count, 0);
+#pragma omp simd
+        for (int64_t j = seen.begin; j < seen.end; ++j) {
+            scores[j] += bias[j];
+            kept[j] = static_cast<float>(bias[j]);
+        }
+    }
+    std::fill(scores, scores + seen.begin, -HUGE_VAL);
+    std::fill(scores + seen.end, scores + count, -HUGE_VAL);
+}
+
+void make_weights(Block& block, int64_t index) {
+    const Doubles d;
+    BlockRow& row = block.rows[index];
+    double* scores = &block.weights[index * block.pitch];
+    Vector top = hn::Set(d, -HUGE_VAL);
+    for (int64_t j = 0; j < block.keys.size(); j += 2 * kLanes)
+        top = hn::Max(top, hn::Max(hn::LoadU(d, scores + j), hn::LoadU(d, scores + j + kLanes)));
+    row.top_score = hn::GetLane(hn::MaxOfLanes(d, top));
+    top = hn::Set(d, row.top_score == -HUGE_VAL ? 0 : row.top_score);
+    Vector sum = hn::Zero(d);
+#pragma GCC unroll 4
+    for (int64_t j = 0; j < block.keys.size(); j += kLanes) {
+        const Vector weight = exp_of(hn::LoadU(d, scores + j) - top);
+        hn::StoreU(weight, d, scores + j);
+        sum += weight;
+    }
+    row.sum = hn::GetLane(hn::SumOfLanes(d, sum));
+}
+
+void run(const AttentionProblem& problem, const PackedHead& head, Block& block) {
+    constexpr int64_t kDeepest = 256;  // head_dim, and kKeyTile
+    HWY_ALIGN double panel[kDeepest * kPanel];
+    const int64_t dim = problem.head_dim;
+    const int64_t rows = ceil_div(std::ssize(block.rows), kRowGroup) * kRowGroup;
+    const Range keys = block.keys;
+    for (int64_t key = keys.begin; key < keys.end; key += kPanel) {
+        widen(&head.k[key * dim], dim * kPanel, panel);
+        for (int64_t row = 0; row < rows; row += kRowGroup) {
+            multiply<false>(&block.q[row * dim], dim, panel, dim, &block.weights[row * block.pitch + key - keys.begin],
+                            block.pitch);
+        }
+    }
+    for (int64_t row = 0; row < std::ssize(block.rows); ++row) {
+        make_scores(problem, block, row);
+        make_weights(block, row);
+    }
+    block.sums.assign(rows * head.channels, 0);
+    for (int64_t key = keys.begin; key < keys.end; key += kKeyTile) {
+        const int64_t depth = std::min(kKeyTile, keys.end - key);
+        for (int64_t channel = 0; channel < head.channels; channel += kPanel) {
+            widen(&head.v[channel * head.keys + key * kPanel], depth * kPanel, panel);
+            for (int64_t row = 0; row < rows; row += kRowGroup) {
+                multiply<true>(&block.weights[row * block.pitch + key - keys.begin], block.pitch, panel, depth,
+                               &block.sums[row * head.channels + channel], head.channels);
+            }
+        }
+    }
+    for (int64_t index = 0; index < std::ssize(block.rows); ++index) {
+        const BlockRow& row = block.rows[index];
+        for (int64_t c = 0; row.sum > 0 && c < dim; ++c) row.out[c] = block.sums[index * head.channels + c] / row.sum;
+    }
+}
+
+}  // namespace rankcheck::golden::HWY_NAMESPACE::values
+
+namespace rankcheck::golden::HWY_NAMESPACE {
+void values_of_block(const AttentionProblem& problem, const PackedHead& head, Block& block) {
+    values::run(problem, head, block);
+}
+}  // namespace rankcheck::golden::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace rankcheck::golden {
+
+HWY_EXPORT(values_of_block);
+
+void block_values(const AttentionProblem& problem, const PackedHead& head, Block& block) {
+    HWY_DYNAMIC_DISPATCH(values_of_block)(problem, head, block);
+}
+
+}  // namespace rankcheck::golden
+#endif

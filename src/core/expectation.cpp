@@ -1,0 +1,42 @@
+#include "core/expectation.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace rankcheck {
+
+Shape Expectation::rows_shape() const {
+    return {shape.begin(), shape.begin() + std::ssize(shape) / 2};
+}
+
+Shape Expectation::golden_shape() const {
+    if (row_of.empty()) return shape;
+    Shape result(shape.begin() + std::ssize(shape) / 2, shape.end());
+    result.insert(result.begin(), std::ssize(exact) / row_width);
+    return result;
+}
+
+std::vector<Stretch> Expectation::stretches(int64_t count) const {
+    std::vector<Stretch> result;
+    for (int64_t row = 0; row < std::ssize(row_of); ++row) {
+        result.push_back({row * row_width, golden_index(row * row_width), row_width});
+    }
+    constexpr int64_t kUsualLength = 1 << 14;
+    const int64_t length = noise.empty() ? kUsualLength : ceil_div(kUsualLength, row_length) * row_length;
+    for (int64_t at = 0; row_of.empty() && at < count; at += length)
+        result.push_back({at, at, std::min(length, count - at)});
+    return result;
+}
+
+std::vector<double> Expectation::reference_beside(std::span<const double> actual) const {
+    std::vector<double> result(actual.size());
+    for (const Stretch& each : stretches(std::ssize(actual))) {
+        for (int64_t i = 0; i < each.length; ++i) {
+            const double own = actual[each.at + i];
+            result[each.at + i] = each.golden >= 0 ? reference()[each.golden + i] : std::isfinite(own) ? own : 0;
+        }
+    }
+    return result;
+}
+
+}  // namespace rankcheck

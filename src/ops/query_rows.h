@@ -1,0 +1,50 @@
+// The keys `distinct_queries` and `sample_rows`, which let a large attention case be judged by few golden rows.
+#pragma once
+
+#include <functional>
+
+#include "ops/operator.h"
+
+namespace rankcheck {
+
+// The queries that get a golden row, and for each query the row that it is held to, or -1.
+struct ChosenRows {
+    std::vector<int64_t> queries;
+    std::vector<int64_t> row_of;
+};
+
+class QueryRows {
+  public:
+    // `position_matters` names a key under which two equal queries may see different keys, or is empty.
+    QueryRows(const Description& description, int64_t length, std::string_view position_matters);
+
+    static const std::vector<KeyHelp>& keys();
+
+    bool all() const { return distinct_ == 0 && sample_ == 0; }
+    int64_t distinct() const { return distinct_; }
+
+    // Which of the distinct rows stands at a position.
+    int64_t distinct_at(uint64_t seed, int64_t position) const;
+
+    // Where pieces of the sequence meet: a sample holds the rows on both sides. Queries in different `kinds` are
+    // never held to one row. Each kind is a range of positions.
+    void set_pieces(const std::vector<int64_t>& boundaries, std::vector<Range> kinds = {});
+
+    // At most.
+    int64_t golden_rows() const;
+
+    ChosenRows choose(uint64_t seed) const;
+
+  private:
+    int64_t length_;
+    int64_t distinct_ = 0;
+    int64_t sample_ = 0;
+    std::vector<int64_t> edges_;
+    std::vector<Range> kinds_;
+};
+
+// Fills `values` a token at a time. `source` says where a token comes from, with an offset that counts tokens.
+void generate_by_token(const Generator& generate, const Draw& draw, std::span<double> values, int64_t token_length,
+                       const std::function<Draw(int64_t token)>& source);
+
+}  // namespace rankcheck

@@ -1,0 +1,95 @@
+// The blocked attention golden against the plain loops.
+#include <cmath>
+
+#include "core/random.h"
+#include "golden/attention.h"
+#include "ops/data.h"
+#include "tests/unit/vector_targets.h"
+
+namespace rankcheck::golden {
+namespace {
+
+enum class Hiding { Nothing, Causal, Window, Mask, FiniteMask };
+
+AttentionProblem generated_problem(DType dtype, DataKind kind, Hiding hiding, int64_t kv_len, int64_t dim) {
+    const auto reader = [&](const char* name, Role role) {
+        return [=, generate = data_generator({name, kind, dtype, role, dim, dim, 4 * dim})](
+                   int64_t, int64_t token, int64_t head, std::span<float> row) {
+            std::vector<double> values(dim);
+            generate({1, 0, 0, (token * 4 + head) * dim}, values);
+            for (int64_t d = 0; d < dim; ++d) row[d] = static_cast<float>(round_to(dtype, values[d]));
+        };
+    };
+    AttentionProblem problem{.dtype = dtype,
+                             .q_len = 7,
+                             .kv_len = kv_len,
+                             .heads = 3,
+                             .head_dim = dim,
+                             .heads_per_kv = 2,
+                             .first_head = 1,
+                             .scale = 1 / std::sqrt(dim),
+                             .softcap = hiding == Hiding::Window ? 5.0 : 0.0,
+                             .q = reader("q", Role::Query),
+                             .k = reader("k", Role::Key),
+                             .v = reader("v", Role::Value)};
+    if (hiding == Hiding::Causal) problem.span = [=](int64_t query) { return Range{0, query * kv_len / 6}; };
+    if (hiding == Hiding::Window) problem.span = [=](int64_t query) { return Range{query * 29 - 9, query * 29 + 75}; };
+    if (hiding < Hiding::Mask) return problem;
+    problem.bias = [=](int64_t, int64_t query, int64_t, std::span<double> bias) {
+        mask_generator(DType::Fp32, kv_len)({1, 0, 0, query * kv_len}, bias);
+        for (double& each : bias)
+            each = std::isinf(each) && hiding == Hiding::FiniteMask ? -1e9 : round_to(dtype, each);
+    };
+    return problem;
+}
+
+void expect_same_golden(const Expectation& fast, const Expectation& plain) {
+    ASSERT_EQ(fast.shape, plain.shape);
+    for (size_t i = 0; i < plain.exact.size(); ++i) {
+        if (std::isinf(plain.bound[i])) {
+            ASSERT_EQ(fast.bound[i], HUGE_VAL);
+            continue;
+        }
+        ASSERT_NEAR(fast.exact[i], plain.exact[i], 1e-7 * plain.bound[i]) << i;
+        ASSERT_GE(fast.bound[i], plain.bound[i]) << i;
+        ASSERT_LE(fast.bound[i], plain.bound[i] * (1 + 1e-4)) << i;
+        ASSERT_NEAR(fast.drift[i], plain.drift[i], 1e-3 * plain.drift[i]) << i;
+        ASSERT_NEAR(fast.noise[i], plain.noise[i], 1e-3 * plain.noise[i]) << i;
+    }
+}
+
+TEST(FastAttention, GivesThePlainLoopsValuesAndLimitsOnEveryKindOfData) {
+    int turn = 0;
+    for (const DType dtype : {DType::Bf16, DType::Fp16, DType::Fp32}) {
+        for (size_t kind = 0; kind < data_names().size(); ++kind, ++turn) {
+            for (const int variant : {turn, turn + 2}) {
+                const AttentionProblem problem =
+                    generated_problem(dtype, static_cast<DataKind>(kind), static_cast<Hiding>(variant % 5),
+                                      std::array{1, 45, 300, 1500}[variant % 4], std::array{3, 40, 64}[variant % 3]);
+                SCOPED_TRACE(name_of(dtype) + " " + data_names()[kind] + " " + std::to_string(variant));
+                const Expectation plain = plain_attention(problem);
+                on_every_vector_target([&] { expect_same_golden(attention(problem), plain); });
+            }
+        }
+    }
+}
+
+TEST(FastAttention, AHugeValueThatARowCannotSeeDoesNotShrinkItsLimits) {
+    AttentionProblem problem = generated_problem(DType::Bf16, DataKind::Tiny, Hiding::Causal, 120, 16);
+    problem.v = [read = problem.v](int64_t batch, int64_t token, int64_t head, std::span<float> row) {
+        read(batch, token, head, row);
+        if (token == 110) row[3] = 0x1p100F;
+    };
+    on_every_vector_target([&] { expect_same_golden(attention(problem), plain_attention(problem)); });
+}
+
+TEST(FastAttention, ValuesAloneAreTheSameValues) {
+    AttentionProblem problem = generated_problem(DType::Bf16, DataKind::Normal, Hiding::Nothing, 200, 256);
+    const Expectation whole = attention(problem);
+    problem.values_only = true;
+    EXPECT_EQ(attention(problem).exact, whole.exact);
+    EXPECT_TRUE(attention(problem).bound.empty());
+}
+
+}  // namespace
+}  // namespace rankcheck::golden
