@@ -33,5 +33,6 @@ else ifneq ($(MAKECMDGOALS),help)
 ifeq ($(findstring -j,$(MAKEFLAGS) $(shell echo "$$MAKEFLAGS")),)
 MAKEFLAGS += -j$(shell nproc)
 endif
-include scripts/make/find.mk scripts/make/build.mk scripts/make/tests.mk scripts/make/plugins.mk scripts/make/peers.mk
+include scripts/make/find.mk scripts/make/build.mk scripts/make/tests.mk scripts/make/plugins.mk scripts/make/peers.mk \
+    scripts/make/reports.mk
 endif

@@ -10,6 +10,7 @@
 #include "io/out_folder.h"
 #include "perflog/printers.h"
 #include "perflog/verdict.h"
+#include "tools/report.h"
 
 namespace rankcheck {
 namespace {
@@ -189,7 +190,9 @@ std::string Sheet::json() const {
 void Sheet::save() const {
     if (options_.out.empty()) return;
     write_text(options_.out + "/bench.csv", perf_csv({run_}));
-    write_text(options_.out + "/bench.json", json());
+    const std::string text = json();
+    write_text(options_.out + "/bench.json", text);
+    if (code_) write_bench_reports(options_.out, text);
 }
 
 }  // namespace rankcheck

@@ -31,6 +31,7 @@ Command compare_cann_command();
 Command bench_command();
 Command selftest_command();
 Command thresholds_command();
+Command report_command();
 Command diff_command();
 Command list_command();
 Command perflog_command();

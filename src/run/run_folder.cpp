@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "io/file.h"
+#include "report/documents.h"
 #include "report/printers.h"
 #include "report/stored_run.h"
 
@@ -66,7 +67,11 @@ RunResult read_run(const std::string& folder) {
     return parse_run(summary, exists(csv) ? read_text(csv) : "", folder);
 }
 
-void write_reports(const std::string& /*folder*/, const RunResult& /*run*/) {}
+void write_reports(const std::string& folder, const RunResult& run) {
+    const Account account = account_of(run);
+    write_text(folder + "/junit.xml", junit_xml(account));
+    write_text(folder + "/report.html", report_html(account, run, {}));
+}
 
 void remove_reports(const std::string& folder) {
     std::error_code ignored;

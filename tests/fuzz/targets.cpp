@@ -19,6 +19,9 @@
 #include "perflog/printers.h"
 #include "perflog/stored_runs.h"
 #include "perflog/verdict.h"
+#include "report/documents.h"
+#include "report/printers.h"
+#include "report/stored_run.h"
 #include "run/goldens.h"
 
 namespace rankcheck::fuzz {
@@ -199,12 +202,72 @@ Target sweep_json_target() {
             "sweep.json"};
 }
 
+// The samples' names hold "<!>", which no printer writes by itself.
+void print_reports(const Account& account, const RunResult& run, const std::vector<Bandwidth>& sweeps) {
+    const std::string xml = junit_xml(account);
+    for (const std::string& text : {xml, report_html(account, run, sweeps)}) {
+        require(text.find("<!>") == std::string::npos, "a name became markup");
+        require(std::none_of(text.begin(), text.end(), [](unsigned char c) { return c < ' ' && c != '\n'; }),
+                "a control character");
+    }
+    const bool green = xml.find("<failure ") == std::string::npos && xml.find("<error ") == std::string::npos;
+    require(!green || account.verdict == Outcome::Pass, "junit.xml passes what the page does not");
+}
+
+// summary.json, a zero byte, and results.csv.
+Target runs_target() {
+    const RankResult wrong{.rank = 1,
+                           .verdict = {.reasons = {"<!>"}},
+                           .worst = {{{0, 1}, 2, 1, 0.5}},
+                           .map = {"<!>", "b", 2, 2, {"05", "31"}}};
+    const CaseResult result{.name = "a<!>",
+                            .op = "cdist",
+                            .dtype = "<!>",
+                            .replay = "<!>",
+                            .rows = {{.verdict = {Status::Pass}}, wrong},
+                            .suspects = {{1, 0, "<!>", "<!>"}},
+                            .late_ranks = {0}};
+    const RunResult run{.info = {.command = "<!>", .places = {{"h<!>", "X<!>", "U<!>", 0}, {"h2"}}},
+                        .cases = {result},
+                        .planned_cases = 2,
+                        .error = "<!>",
+                        .exit_code = ExitCode::CouldNotRun,
+                        .stuck = {{1, "h2", "b<!>", "<!>", "<!>"}},
+                        .planned = {{"a<!>", "cdist"}, {"b<!>", "<!>"}}};
+    return {"runs",
+            {summary_json(run) + '\0' + csv_header() + csv_rows(run.info, result), summary_json({})},
+            [](const std::string& text) {
+                const size_t end = text.find('\0');
+                const RunResult read =
+                    parse_run(text.substr(0, end), end == std::string::npos ? "" : text.substr(end + 1), "stored");
+                const Account account = account_of(read);
+                require(account.verdict != Outcome::Pass || read.cases.size() >= read.planned_cases,
+                        "a cut run passes");
+                print_reports(account, read, {});
+            },
+            "stored"};
+}
+
+Target bench_target() {
+    const std::string sample = R"({"status":"fail","error":"<!>","suspect_ranks":[0,1],"slow":[],"collective":"<!>",
+"suspects":[{"rank":1,"link_from":0,"stage":"<!>","detail":"<!>"}],"use_device":["<!>","X"],
+"pairs":[{"ranks":[0,1],"same_host":true,"bus_bw":1.5,"wrong":true}],"results":[{"size":8,"count":2,"type":"<!>",
+"format":"<!>","speed_up":2,"out_of_place":{"time":2,"alg_bw":1,"bus_bw":1,"wrong":1}}]})";
+    return {"bench",
+            {sample},
+            [](const std::string& text) {
+                const StoredBench bench = parse_bench(text, "bench.json");
+                print_reports(bench.account, {}, {bench.bandwidth});
+            },
+            "bench.json"};
+}
+
 }  // namespace
 
 const std::vector<Target>& targets() {
     static const std::vector<Target> kTargets = {npy_target(),        safetensors_target(), case_file_target(),
                                                  thresholds_target(), words_target(),       perflog_target(),
-                                                 sweep_json_target()};
+                                                 sweep_json_target(), runs_target(),        bench_target()};
     return kTargets;
 }
 

@@ -1,0 +1,224 @@
+#include <algorithm>
+#include <cmath>
+
+#include "report/cell_grid.h"
+#include "report/charts.h"
+#include "report/markup.h"
+
+namespace rankcheck {
+namespace {
+
+constexpr size_t kMostHeatColumns = 128;
+constexpr std::string_view kCellsFromBestToWorst = " 012psuf345";
+
+// Empty against a plain file, which has no bound.
+std::optional<double> share_of_limit(const RankResult& row) {
+    return row.has_figures() && row.bounded ? std::optional(row.verdict.shares.largest()) : std::nullopt;
+}
+
+// The status picks the hue, since a rank can fail within its bound: by the table, or by an overrun.
+char heat_cell(const RankResult& row) {
+    const std::optional<double> share = share_of_limit(row);
+    switch (row.verdict.status) {
+        case Status::Pass: return !share ? 'p' : *share <= 0.25 ? '0' : *share <= 0.5 ? '1' : '2';
+        case Status::Skipped: return 's';
+        case Status::Unchecked: return 'u';
+        default: return !share || *share <= 1 ? 'f' : *share <= 4 ? '3' : *share <= 64 ? '4' : '5';
+    }
+}
+
+std::string heat_cells(const CaseResult& result, size_t columns, size_t ranks_in_cell) {
+    std::string cells(columns, ' ');
+    for (const RankResult& row : result.rows) {
+        char& cell = cells.at(row.rank / ranks_in_cell);
+        const char own = heat_cell(row);
+        if (kCellsFromBestToWorst.find(own) > kCellsFromBestToWorst.find(cell)) cell = own;
+    }
+    return cells;
+}
+
+std::string heat_marks(const std::vector<int>& suspects, size_t columns, size_t ranks_in_cell) {
+    std::string marks;
+    if (columns <= 64) {
+        marks = fmt::format("<path class='gaps' d='M0 .5h{}' stroke-dasharray='{:.3f} {:.3f}'/>", columns,
+                            0.002 * static_cast<double>(columns), 1 - 0.002 * static_cast<double>(columns));
+    }
+    std::string dots;
+    for (size_t i = 0; i < suspects.size(); ++i) {
+        const size_t column = suspects[i] / ranks_in_cell;
+        if (i == 0 || column != suspects[i - 1] / ranks_in_cell) dots += fmt::format("M{}.5 .5h.001", column);
+    }
+    return dots.empty() ? marks : marks + fmt::format("<path class='ring' d='{0}'/><path class='dot' d='{0}'/>", dots);
+}
+
+std::string rank_axis(size_t columns, size_t ranks_in_cell) {
+    size_t step = 1;
+    while (step * 16 < columns) step *= 2;
+    std::string svg = "<svg class='axis'>";
+    for (size_t column = 0; column < columns; column += step) {
+        const double place = static_cast<double>(column) + (step == 1 ? 0.5 : 0);
+        svg += fmt::format("<text x='{:.2f}%' y='12'{}>{}</text>", 100 * place / static_cast<double>(columns),
+                           step == 1 ? " text-anchor='middle'" : "", column * ranks_in_cell);
+    }
+    return svg + "</svg>";
+}
+
+std::string few_ranks(const std::vector<int>& ranks) {
+    constexpr size_t kLongestList = 16;
+    const std::string list = rank_list(ranks);
+    return list.size() > kLongestList ? plural(ranks.size(), "rank") : ranks_text(ranks);
+}
+
+std::string heat_key(const std::string& cells) {
+    Swatches swatches = share_swatches();
+    if (cells.find_first_of("012345") == std::string::npos) swatches.clear();
+    for (const auto& other : Swatches{
+             {'p', "passed without a bound"}, {'f', "wrong by another rule"}, {'u', "unchecked"}, {'s', "skipped"}}) {
+        if (cells.find(other.first) != std::string::npos) swatches.push_back(other);
+    }
+    return colour_key(swatches);
+}
+
+struct WorstOfCase {
+    const CaseResult* result = nullptr;
+    std::optional<double> share;
+    std::optional<double> max_ae;
+};
+
+WorstOfCase worst_of_case(const CaseResult& result) {
+    WorstOfCase worst{&result};
+    for (const RankResult& row : result.rows) {
+        const std::optional<double> share = share_of_limit(row);
+        const double error = row.verdict.metrics.max_ae;
+        worst.share = std::max(worst.share, share);
+        // A rank that had no output is read back with an error of zero.
+        if (!row.has_figures() || (!share && error == 0 && row.verdict.status == Status::Fail)) continue;
+        worst.max_ae = std::max(worst.max_ae.value_or(0), std::isnan(error) ? HUGE_VAL : error);
+    }
+    return worst;
+}
+
+using CasesByDtype = std::map<std::string, std::vector<WorstOfCase>>;
+
+// A logarithmic axis from a thousandth of the limit to a thousand times it.
+double share_position(double share) {
+    return 470 + 120 * std::log10(share > 1e-3 ? std::min(share, 1e3) : 1e-3);
+}
+
+std::string share_plot(const CasesByDtype& dtypes) {
+    std::string marks;
+    size_t y = 14;
+    for (const auto& [dtype, cases] : dtypes) {
+        std::string row;
+        for (const WorstOfCase& each : cases) {
+            if (!each.share) continue;
+            const Status status = each.result->status();
+            row += fmt::format("<path class='mark c{}' d='M{:.1f} {}{}'><title>{}: {}</title></path>",
+                               status == Status::Fail   ? '4'
+                               : status == Status::Pass ? '2'
+                                                        : 'u',
+                               share_position(*each.share), y,
+                               status == Status::Fail ? "m-7 0l7-7 7 7-7 7z" : "m-5 0a5 5 0 1 0 10 0a5 5 0 1 0-10 0",
+                               escaped(each.result->name), short_figure(*each.share));
+        }
+        if (row.empty()) continue;
+        marks += fmt::format("<text y='{}'>{}</text><path class='rule' d='M110 {}h720'/>{}\n", y + 4, escaped(dtype), y,
+                             row);
+        y += 24;
+    }
+    if (marks.empty()) return "";
+    std::string axis;
+    int x = 110;
+    for (const char* label : {"≤ 0.001", "0.01", "0.1", "the limit", "10×", "100×", "≥ 1000×"}) {
+        axis += fmt::format("<path class='{0}' d='M{1} 0V{2}'/><text x='{1}' y='{3}' text-anchor='middle'>{4}</text>",
+                            x == 470 ? "limit" : "rule", x, y - 10, y + 6, label);
+        x += 120;
+    }
+    return paragraph("A mark for each case: the share of its limit that its worst rank uses. Diamonds failed.") +
+           fmt::format(
+               "<svg class='plot' viewBox='0 0 870 {}' role='img' aria-label='Error against limit'>{}{}</svg>\n",
+               y + 12, axis, marks);
+}
+
+std::string tensor_axis(const std::string& axes, int64_t count) {
+    return fmt::format("{} ({})", axes.empty() ? "one row" : axes, count);
+}
+
+}  // namespace
+
+std::string heat_map(const RunResult& run, const Account& account) {
+    if (account.checks.empty() || run.info.places.empty()) return "";
+    const size_t ranks = run.info.places.size();
+    size_t ranks_in_cell = 1;
+    while (ranks_in_cell * kMostHeatColumns < ranks) ranks_in_cell *= 2;
+    const size_t columns = (ranks + ranks_in_cell - 1) / ranks_in_cell;
+    std::string rows;
+    std::string all_cells;
+    for (size_t i = 0; i < account.checks.size(); ++i) {
+        const Check& check = account.checks[i];
+        std::string outcome = outcome_name(check.outcome);
+        std::string strip;
+        if (i < run.cases.size()) {
+            const CaseResult& result = run.cases[i];
+            const std::string cells = heat_cells(result, columns, ranks_in_cell);
+            if (result.status() > Status::Skipped) outcome += ": " + few_ranks(result.ranks_with(result.status()));
+            strip = cell_grid({cells}, "strip", outcome, heat_marks(result.suspect_ranks(), columns, ranks_in_cell));
+            all_cells += cells;
+        }
+        const bool explained = check.outcome > Outcome::NotRun;
+        rows += fmt::format(
+            "<tr><td title='{0}'>{1}</td><td>{2}</td><td{3}>{4}</td></tr>\n", escaped(check.name),
+            explained ? fmt::format("<a href='#case{}'>{}</a>", i, escaped(check.name)) : escaped(check.name), strip,
+            check.outcome > Outcome::Skipped ? " class='bad'" : "", outcome);
+    }
+    const std::string each =
+        ranks_in_cell == 1 ? "A cell is a rank." : fmt::format("A cell shows the worst of {} ranks.", ranks_in_cell);
+    return paragraph(each + " Tall cells did not pass, and a dot marks a suspect.") + heat_key(all_cells) +
+           fmt::format(
+               "<div class='wide'><table "
+               "class='heat'><tr><th>Case</th><th>{}</th><th>Result</th></tr>\n{}</table></div>\n",
+               rank_axis(columns, ranks_in_cell), rows);
+}
+
+std::string error_by_dtype(const RunResult& run) {
+    CasesByDtype dtypes;
+    for (const CaseResult& result : run.cases) {
+        if (const WorstOfCase worst = worst_of_case(result); worst.max_ae) dtypes[result.dtype].push_back(worst);
+    }
+    std::string rows;
+    for (const auto& [dtype, cases] : dtypes) {
+        const WorstOfCase* worst = &cases.front();
+        size_t passed = 0;
+        for (const WorstOfCase& each : cases) {
+            if (each.share > worst->share) worst = &each;
+            passed += each.result->status() == Status::Pass ? 1 : 0;
+        }
+        rows += table_row({dtype, fmt::format("{} of {}", passed, cases.size()), worst->result->name,
+                           worst->share ? short_figure(*worst->share) : "no bound", short_figure(*worst->max_ae)});
+    }
+    return share_plot(dtypes) +
+           html_table({"dtype", "Passed", "Worst case", "Error ÷ limit", "Its largest error"}, rows);
+}
+
+std::string error_pictures(const CaseResult& result) {
+    // summary.json keeps the maps of the first four ranks that did not pass.
+    constexpr size_t kStoredMaps = 4;
+    std::string html;
+    std::vector<std::pair<const ErrorMap*, std::vector<int>>> pictures;
+    size_t seen = 0;
+    for (const RankResult& row : result.rows) {
+        if (row.verdict.status <= Status::Skipped || ++seen > kStoredMaps || row.map.cells.empty()) continue;
+        if (pictures.empty() || pictures.back().first->cells != row.map.cells) pictures.push_back({&row.map, {}});
+        pictures.back().second.push_back(row.rank);
+    }
+    for (const auto& [map, ranks] : pictures) {
+        const std::string caption =
+            fmt::format("{}: ↓ {}, → {}", ranks_text(ranks), tensor_axis(map->row_axes, map->rows),
+                        tensor_axis(map->column_axes, map->columns));
+        html += fmt::format("<figure>{}<figcaption>{}</figcaption></figure>\n",
+                            cell_grid(map->cells, "tensor", caption), escaped(caption));
+    }
+    return html.empty() ? "" : "<div class='figures'>" + html + "</div>\n" + colour_key(share_swatches());
+}
+
+}  // namespace rankcheck

@@ -1,0 +1,127 @@
+#include <algorithm>
+
+#include "report/charts.h"
+#include "report/documents.h"
+#include "report/html_style.h"
+#include "report/markup.h"
+
+namespace rankcheck {
+namespace {
+
+constexpr size_t kLeadsInView = 12;
+constexpr size_t kMostLeadsListed = 1024;
+constexpr size_t kFailuresInView = 4;
+
+std::string verdict_word(const Account& account) {
+    return account.verdict == Outcome::Pass ? "PASS" : account.verdict == Outcome::Fail ? "FAIL" : "ERROR";
+}
+
+std::string page_header(const Account& account) {
+    std::string html =
+        fmt::format("<header class='{}'><h1>{}</h1>\n", outcome_name(account.verdict), verdict_word(account)) +
+        paragraph(account.summary, "lead");
+    for (size_t start = 0, end = 0; start < account.error.size(); start = end + 1) {
+        end = std::min(account.error.find('\n', start), account.error.size());
+        html += paragraph(account.error.substr(start, end - start), "bad");
+    }
+    for (const std::string& warning : account.warnings) html += paragraph(warning);
+    return html + "</header>\n";
+}
+
+std::string device_text(const Place& place) {
+    return place.device_index < 0 ? place.device : fmt::format("GPU {} ({})", place.device_index, place.device);
+}
+
+std::string lead_tables(const Account& account) {
+    if (account.leads.empty()) {
+        return account.verdict == Outcome::Fail ? paragraph("Nobody. The evidence does not point to a rank.") : "";
+    }
+    const Names heads = {"", "Rank", "Host", "Device", "UUID", "Stage", "Case", "Evidence"};
+    std::string first;
+    std::string rest;
+    for (size_t i = 0; i < std::min(account.leads.size(), kMostLeadsListed); ++i) {
+        const Lead& lead = account.leads[i];
+        (i < kLeadsInView ? first : rest) +=
+            table_row({lead.kind, std::to_string(lead.rank), lead.place.host, device_text(lead.place), lead.place.uuid,
+                       lead.stage, lead.cases.size() > 1 ? plural(lead.cases.size(), "case") : join(lead.cases, ""),
+                       lead.detail});
+    }
+    std::string more = html_table(heads, rest);
+    if (account.leads.size() > kMostLeadsListed) more += paragraph("junit.xml lists the rest.");
+    return html_table(heads, first) +
+           (rest.empty() ? "" : folded(fmt::format("{} more", account.leads.size() - kLeadsInView), more));
+}
+
+std::string replay_block(const Check& check) {
+    return check.replay.empty() ? "" : fmt::format("<pre class='replay'>{}</pre>\n", escaped(check.replay));
+}
+
+std::string failure_list(const Account& account, const RunResult& run) {
+    std::string html;
+    size_t shown = 0;
+    for (size_t i = 0; i < account.checks.size(); ++i) {
+        const Check& check = account.checks[i];
+        if (check.outcome <= Outcome::NotRun) continue;
+        html += fmt::format(
+            "<details id='case{}'{}><summary><b>{}</b>: <span class='bad'>{}</span></summary>\n{}{}{}{}</details>\n", i,
+            shown++ < kFailuresInView ? " open" : "", escaped(check.name), escaped(check.message),
+            check.details.empty() ? "" : "<pre>" + escaped_lines(check.details) + "</pre>\n",
+            i < run.cases.size() ? error_pictures(run.cases[i]) : "",
+            check.replay.empty() ? "" : paragraph("To replay it:"), replay_block(check));
+    }
+    return html;
+}
+
+std::string skipped_table(const Account& account) {
+    std::string rows;
+    for (const Check& check : account.checks) {
+        if (check.outcome == Outcome::Skipped) rows += table_row({check.name, check.message});
+    }
+    return html_table({}, rows);
+}
+
+std::string fact_tables(const Account& account, const RunResult& run) {
+    std::string facts;
+    for (const auto& [name, value] : account.facts) facts += table_row({name, value});
+    std::string devices;
+    for (size_t rank = 0; rank < account.places.size(); ++rank) {
+        const Place& place = account.places[rank];
+        if (!place.host.empty())
+            devices += table_row({std::to_string(rank), place.host, device_text(place), place.uuid});
+    }
+    std::string replays;
+    for (size_t i = 0; i < run.cases.size(); ++i) {
+        const Check& check = account.checks.at(i);
+        if (check.outcome <= Outcome::Skipped && !check.replay.empty())
+            replays += paragraph(check.name) + replay_block(check);
+    }
+    return html_table({}, facts) + folded("Devices", html_table({"Rank", "Host", "Device", "UUID"}, devices)) +
+           folded("To replay a case that did not fail", replays);
+}
+
+}  // namespace
+
+std::string report_html(const Account& account, const RunResult& run, const std::vector<Bandwidth>& sweeps) {
+    std::string curves;
+    for (const Bandwidth& each : sweeps) curves += bandwidth_charts(each);
+    return fmt::format(R"(<!DOCTYPE html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{}: rankcheck {}</title>
+<style>{}</style>
+</head>
+<body>
+)",
+                       verdict_word(account), escaped(account.started), kReportStyle) +
+           page_header(account) + html_section("leads", "Ranks to look at", lead_tables(account)) +
+           html_section("heat", "Cases by rank", heat_map(run, account)) +
+           html_section("dtypes", "Error against limit", error_by_dtype(run)) +
+           html_section("failures", "What went wrong", failure_list(account, run)) +
+           html_section("skipped", "Skipped", skipped_table(account)) + html_section("bandwidth", "Bandwidth", curves) +
+           html_section("facts", "The run", fact_tables(account, run)) + "</body>\n</html>\n";
+}
+
+}  // namespace rankcheck
