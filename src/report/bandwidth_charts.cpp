@@ -148,8 +148,9 @@ std::string pair_matrix(const std::vector<PairBandwidth>& pairs, size_t ranks) {
         const size_t a = pair.low / ranks_in_cell;
         const size_t b = pair.high / ranks_in_cell;
         cells[a][b] = cells[b][a] = std::max(cells[a][b], cell);
-        if (ranks <= kMostRanksWithFigures)
+        if (ranks <= kMostRanksWithFigures) {
             figures[a][b] = figures[b][a] = pair.wrong ? "wrong" : short_figure(pair.bus_bw);
+        }
     }
     const std::string head =
         "<h3>Pairs</h3>" + colour_key({{'0', "at least ¾ of the best pair of its kind, within a host or between hosts"},
@@ -166,8 +167,9 @@ std::string pair_matrix(const std::vector<PairBandwidth>& pairs, size_t ranks) {
     for (size_t a = 0; a < side; ++a) {
         heads.push_back(std::to_string(a));
         rows += fmt::format("<tr><th>rank {}</th>", a);
-        for (size_t b = 0; b < side; ++b)
+        for (size_t b = 0; b < side; ++b) {
             rows += fmt::format("<td class='pair c{}'>{}</td>", cells[a][b], figures[a][b]);
+        }
         rows += "</tr>\n";
     }
     return head + html_table(heads, rows);
@@ -185,8 +187,9 @@ std::string bandwidth_charts(const Bandwidth& bandwidth) {
                            bandwidth.sweep.status == "pass" ? "" : " class='bad'", escaped(bandwidth.sweep.status)) +
                paragraph("This sweep has no part in the verdict above.");
     }
-    if (!all.empty())
+    if (!all.empty()) {
         html += paragraph("Solid lines are out of place, and dashed ones in place. A cross marks wrong data.");
+    }
     for (size_t first = 0; first < all.size(); first += kCurvesInChart) {
         html += curve_chart(std::span(all).subspan(first, std::min(kCurvesInChart, all.size() - first)),
                             run.devices.size() == 1);

@@ -86,14 +86,16 @@ std::string fact_tables(const Account& account, const RunResult& run) {
     std::string devices;
     for (size_t rank = 0; rank < account.places.size(); ++rank) {
         const Place& place = account.places[rank];
-        if (!place.host.empty())
+        if (!place.host.empty()) {
             devices += table_row({std::to_string(rank), place.host, device_text(place), place.uuid});
+        }
     }
     std::string replays;
     for (size_t i = 0; i < run.cases.size(); ++i) {
         const Check& check = account.checks.at(i);
-        if (check.outcome <= Outcome::Skipped && !check.replay.empty())
+        if (check.outcome <= Outcome::Skipped && !check.replay.empty()) {
             replays += paragraph(check.name) + replay_block(check);
+        }
     }
     return html_table({}, facts) + folded("Devices", html_table({"Rank", "Host", "Device", "UUID"}, devices)) +
            folded("To replay a case that did not fail", replays);

@@ -9,8 +9,9 @@ namespace {
 // CI reads the checks alone, so an ending that none of them explains is one more.
 std::optional<Check> check_of_ending(const Account& account, const Names& leads) {
     if (account.verdict == Outcome::Pass) return std::nullopt;
-    if (account.verdict == Outcome::Fail && account.error.empty() && account.count(Outcome::Fail) > 0)
+    if (account.verdict == Outcome::Fail && account.error.empty() && account.count(Outcome::Fail) > 0) {
         return std::nullopt;
+    }
     return Check{"run", "the whole run", account.verdict, account.error.empty() ? account.summary : account.error,
                  leads};
 }

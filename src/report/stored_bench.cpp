@@ -27,8 +27,9 @@ std::optional<double> figure_in(const BenchJson& json, const char* key) {
 }
 
 int rank_among(const BenchJson& number, size_t ranks) {
-    if (!number.is_number_unsigned() || number.get<size_t>() >= ranks)
+    if (!number.is_number_unsigned() || number.get<size_t>() >= ranks) {
         bad_input("it names a rank that the job did not have");
+    }
     return number;
 }
 
@@ -155,8 +156,9 @@ Account account_of_bench(const BenchJson& json, const Bandwidth& bandwidth) {
                     .error = text_in(json, "error"),
                     .started = text_in(json, "started")};
     for (const PerfDevice& device : sweep.run.devices) account.places.push_back({device.host, device.name});
-    if (const std::string fault = text_in(json, "inject"); !fault.empty())
+    if (const std::string fault = text_in(json, "inject"); !fault.empty()) {
         account.warnings.push_back("Injected fault: " + fault);
+    }
     add_bench_checks(bandwidth, text_in(json, "command"), account);
     add_bench_leads(json, account);
     account.facts = {{"command", text_in(json, "command")}, {"started", account.started}};
