@@ -46,6 +46,10 @@ cudaError_t runtime_call(const Call& call) {
     }
 }
 
+bool is_visible(int device) {
+    return device >= 0 && device < std::ssize(sim::settings().gpus);
+}
+
 void enqueue_access(cudaStream_t stream, const char* name, std::function<void()> access) {
     sim::enqueue(stream, {name, [name, access = std::move(access)] {
                               const sim::DeviceAccess open(name);
@@ -104,14 +108,14 @@ cudaError_t cudaDriverGetVersion(int* driverVersion) {
 
 cudaError_t cudaGetDeviceCount(int* count) {
     return runtime_call([&] {
-        *count = sim::settings().gpus;
+        *count = static_cast<int>(sim::settings().gpus.size());
         return *count > 0 ? cudaSuccess : cudaErrorNoDevice;
     });
 }
 
 cudaError_t cudaSetDevice(int device) {
     return runtime_call([&] {
-        if (device < 0 || device >= sim::settings().gpus) return cudaErrorInvalidDevice;
+        if (!is_visible(device)) return cudaErrorInvalidDevice;
         current_device = device;
         return sim::settings().health == sim::Health::Broken ? cudaErrorECCUncorrectable : cudaSuccess;
     });
@@ -123,14 +127,18 @@ cudaError_t cudaGetDevice(int* device) {
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int device) {
     return runtime_call([&] {
+        if (!is_visible(device)) return cudaErrorInvalidDevice;
+        const int on_node = sim::settings().gpus[device];
         *prop = {};
         std::string_view("emulated").copy(prop->name, sizeof prop->name);
         prop->major = 8;
+        prop->pciBusID = on_node;
         std::array<char, 256> host{};
         gethostname(host.data(), host.size() - 1);
         const size_t host_hash = std::hash<std::string_view>{}(host.data());
         std::memcpy(prop->uuid.bytes, &host_hash, sizeof host_hash);
-        std::memcpy(prop->uuid.bytes + sizeof host_hash, &device, sizeof device);
+        std::memcpy(prop->uuid.bytes + sizeof host_hash, &on_node, sizeof on_node);
+        return cudaSuccess;
     });
 }
 

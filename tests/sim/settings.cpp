@@ -3,7 +3,10 @@
 #include <fmt/core.h>
 #include <mpi.h>
 
+#include <algorithm>
+#include <charconv>
 #include <cstdlib>
+#include <numeric>
 #include <sstream>
 #include <string>
 
@@ -57,6 +60,26 @@ Health health_of(int rank) {
     refuse_setting("RANKCHECK_SIM_HEALTH", text);
 }
 
+// As in CUDA, the list ends before the first entry that names no GPU, and one that names a GPU twice shows none.
+std::vector<int> visible_gpus(int on_node) {
+    constexpr const char* kVariable = "CUDA_VISIBLE_DEVICES";
+    std::vector<int> gpus;
+    if (std::getenv(kVariable) == nullptr) {
+        gpus.resize(on_node);
+        std::iota(gpus.begin(), gpus.end(), 0);
+    }
+    std::istringstream words(text_of(kVariable));
+    for (std::string word; std::getline(words, word, ',');) {
+        if (word.starts_with("GPU-") || word.starts_with("MIG-")) refuse_setting(kVariable, word);
+        int index = -1;
+        std::from_chars(word.data(), word.data() + word.size(), index);
+        if (index < 0 || index >= on_node) break;
+        if (std::find(gpus.begin(), gpus.end(), index) != gpus.end()) return {};
+        gpus.push_back(index);
+    }
+    return gpus;
+}
+
 Settings read_settings() {
     int has_mpi = 0;
     int rank = 0;
@@ -69,7 +92,7 @@ Settings read_settings() {
     Settings result;
     read_schedule(result);
     result.health = health_of(rank);
-    result.gpus = static_cast<int>(number_of("RANKCHECK_SIM_GPUS", ranks));
+    result.gpus = visible_gpus(static_cast<int>(number_of("RANKCHECK_SIM_GPUS", ranks)));
     result.memory = static_cast<size_t>(number_of("RANKCHECK_SIM_MEMORY_MIB", 16384)) << 20;
     result.deadline_seconds = number_of("RANKCHECK_SIM_DEADLINE", 120);
     return result;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <vector>
 
 namespace rankcheck::sim {
 
@@ -14,7 +15,7 @@ struct Settings {
     bool greedy = true;  // a warp runs up to the next block barrier before another starts
     CopyMode copies = CopyMode::Poisoned;
     Health health = Health::Fine;
-    int gpus = 1;
+    std::vector<int> gpus;  // the index on the node of each GPU that this rank sees
     size_t memory = 0;
     double deadline_seconds = 0;
 };
