@@ -33,6 +33,5 @@ else ifneq ($(MAKECMDGOALS),help)
 ifeq ($(findstring -j,$(MAKEFLAGS) $(shell echo "$$MAKEFLAGS")),)
 MAKEFLAGS += -j$(shell nproc)
 endif
-include scripts/make/find.mk scripts/make/build.mk scripts/make/tests.mk scripts/make/plugins.mk scripts/make/peers.mk \
-    scripts/make/reports.mk
+include $(addprefix scripts/make/,find.mk build.mk tests.mk plugins.mk peers.mk reports.mk cluster.mk)
 endif

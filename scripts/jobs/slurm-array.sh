@@ -14,7 +14,8 @@
 set -eu
 read -ra launcher <<<"${RANKCHECK_LAUNCHER:-srun --mpi=pmix --wait=5}"
 dtypes=(bf16 fp16 fp32)
-dtype=${dtypes[SLURM_ARRAY_TASK_ID]:?--array must lie within 0-2}
+dtype=${dtypes[SLURM_ARRAY_TASK_ID]:-}
+[[ -n $dtype ]] || { echo "slurm-array.sh: --array must lie within 0-2" >&2 && exit 2; }
 
 # B: signals this shell alone. Through exec it is the launcher, which passes the signal on and the status back.
 exec "${launcher[@]}" "${RANKCHECK:-rankcheck}" run "$@" --set "dtype=$dtype" \
