@@ -12,6 +12,16 @@
 #include "run/node.h"
 
 namespace rankcheck {
+namespace {
+
+// Among the ranks of this host that are shown the same GPUs. A scheduler may bind each socket's ranks to its own.
+int turn_at_gpus(const Control& control) {
+    const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+    const Names views = control.all_gather(control.host() + " " + (visible != nullptr ? visible : "all"));
+    return static_cast<int>(std::count(views.begin(), views.begin() + control.rank(), views[control.rank()]));
+}
+
+}  // namespace
 
 MachineRequest fit_request(MachineRequest request, const Plugin& plugin) {
     if (plugin.runs_on(Backend::Cpu) && plugin.runs_on(Backend::Cuda)) return request;
@@ -42,10 +52,11 @@ Machine::Machine(Control& control, const MachineRequest& request) : control_(con
 
 void Machine::open_device(bool cuda) {
     Place place{.host = control_.host(), .pid = getpid()};
+    const int turn = turn_at_gpus(control_);
     control_.together([&] {
         const progress::Doing opening(progress::Activity::Working, "opening the GPU");
         // Where the scheduler shows each rank one GPU, that one has index 0.
-        if (cuda) place.device_index = control_.local_rank() % probe_.devices;
+        if (cuda) place.device_index = turn % probe_.devices;
         device_ = cuda ? open_cuda_device(place.device_index) : open_cpu_device();
         place.device = device_->name();
         place.uuid = device_->uuid();

@@ -33,6 +33,7 @@ def node(tmp_path_factory):
         pytest.param(["3,1"] * 2, [3, 1], "nccl", id="reordered-subset"),
         pytest.param(["2", "0", "3"], [2, 0, 3], "nccl", id="one-for-each-task"),
         pytest.param(["0,1", "0,1", "2,3", "2,3"], [0, 1, 2, 3], "nccl", id="bound-by-socket"),
+        pytest.param(["0,1", "2,3", "0,1", "2,3"], [0, 2, 1, 3], "nccl", id="bound-by-socket-in-turns"),
         pytest.param(["2,7,1"] * 2, [2, 2], "mpi", id="ended-by-a-missing-gpu"),
     ],
 )
