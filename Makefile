@@ -10,7 +10,7 @@ RANKS ?= 4
 help: ## list these targets
 	@grep -hE '^[a-z-]+:.*## ' Makefile scripts/make/*.mk | sed -E 's/:.*## /\t/' | expand -t 16
 	@echo
-	@echo 'Variables: CUDA=0, CUDA_HOME, NCCL_HOME, MPI_HOME, HDF5_HOME, NVCC_GENCODE, RANKS, BUILD, SANITIZE=1'
+	@echo 'Variables: CUDA=0, CUDA_HOME, NCCL_HOME, MPI_HOME, WITH_MPI=mpich, HDF5_HOME, NVCC_GENCODE, RANKS, BUILD, SANITIZE=1'
 
 setup: ## install the missing packages with apt, as root or through sudo
 	@scripts/setup.sh
@@ -33,5 +33,5 @@ else ifneq ($(MAKECMDGOALS),help)
 ifeq ($(findstring -j,$(MAKEFLAGS) $(shell echo "$$MAKEFLAGS")),)
 MAKEFLAGS += -j$(shell nproc)
 endif
-include $(addprefix scripts/make/,find.mk build.mk tests.mk plugins.mk peers.mk reports.mk cluster.mk)
+include $(addprefix scripts/make/,find.mk build.mk tests.mk plugins.mk peers.mk reports.mk cluster.mk package.mk)
 endif

@@ -2,6 +2,7 @@
 #include "core/error.h"
 #include "kernels/cuda/run.h"
 #include "kernels/device.h"
+#include "kernels/gpu_facts.h"
 
 namespace rankcheck {
 namespace {
@@ -14,6 +15,14 @@ namespace {
 
 CudaProbe probe_cuda() {
     return {.failure = "this build has no CUDA backend"};
+}
+
+CudaBuild cuda_build() {
+    return {};
+}
+
+GpuFacts gpu_facts(int /*index*/) {
+    not_built();
 }
 
 std::unique_ptr<Device> open_cuda_device(int /*index*/) {

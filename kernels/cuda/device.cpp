@@ -1,12 +1,15 @@
 // A GPU as a Device, through the CUDA runtime.
 #include "kernels/device.h"
 
+#include <nccl.h>
+
 #include <cstdlib>
 #include <vector>
 
 #include "core/error.h"
 #include "core/progress.h"
 #include "kernels/cuda/check.h"
+#include "kernels/gpu_facts.h"
 
 namespace rankcheck {
 
@@ -22,6 +25,16 @@ using kernels::cuda::check;
 
 std::string cuda_version_text(int version) {
     return version == 0 ? "" : fmt::format("{}.{}", version / 1000, version % 1000 / 10);
+}
+
+// As nvidia-smi writes it.
+std::string uuid_text(const cudaDeviceProp& properties) {
+    std::string text = "GPU";
+    for (int i = 0; i < 16; ++i) {
+        const bool dash = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
+        text += fmt::format("{}{:02x}", dash ? "-" : "", static_cast<unsigned char>(properties.uuid.bytes[i]));
+    }
+    return text;
 }
 
 bool is_done(cudaError_t status) {
@@ -52,16 +65,7 @@ class CudaDevice final : public Device {
 
     Backend backend() const override { return Backend::Cuda; }
     std::string name() const override { return properties_.name; }
-
-    // As nvidia-smi writes it.
-    std::string uuid() const override {
-        std::string text = "GPU";
-        for (int i = 0; i < 16; ++i) {
-            const bool dash = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
-            text += fmt::format("{}{:02x}", dash ? "-" : "", static_cast<unsigned char>(properties_.uuid.bytes[i]));
-        }
-        return text;
-    }
+    std::string uuid() const override { return uuid_text(properties_); }
 
     std::string bus_id() const override {
         return fmt::format("{:04x}:{:02x}:{:02x}", properties_.pciDomainID, properties_.pciBusID,
@@ -164,6 +168,19 @@ CudaProbe probe_cuda() {
         probe.failure = status == cudaSuccess ? "the driver lists no GPU" : cudaGetErrorString(status);
     }
     return probe;
+}
+
+CudaBuild cuda_build() {
+    const char* architectures =
+#include "architectures.inc"
+        ;
+    return {architectures, fmt::format("{}.{}.{}", NCCL_MAJOR, NCCL_MINOR, NCCL_PATCH)};
+}
+
+GpuFacts gpu_facts(int index) {
+    cudaDeviceProp properties{};
+    check(cudaGetDeviceProperties(&properties, index), "cudaGetDeviceProperties");
+    return {properties.name, uuid_text(properties), properties.major, properties.minor};
 }
 
 std::unique_ptr<Device> open_cuda_device(int index) {

@@ -51,9 +51,7 @@ for library in $(libraries_of "${binaries[@]}"); do
 done
 getconf GNU_LIBC_VERSION >"$root/lib/libc/version"
 
-# Lets the program start on a node without NCCL. Every call fails, and rankcheck then says that NCCL is missing.
-nm -D --undefined-only "$program" | awk '$2 ~ /^nccl/ { print "int " $2 "(void) { return 2; }" }' |
-    "${CC:-cc}" -x c -shared -fPIC -o "$root/lib/no-nccl/libnccl.so.2" -
+"$repository/scripts/package/nccl-stand-in.sh" "$program" "$root/lib/no-nccl/libnccl.so.2"
 
 cp "$here/launch" "$root/libexec/launch"
 ln -s ../libexec/launch "$root/bin/rankcheck"

@@ -35,19 +35,22 @@ REAL_KERNELS := $(KERNEL_SOURCES:%.cu=$(BUILD)/obj/%.nvcc.o)
 EMULATED_KERNELS := $(KERNEL_SOURCES:%.cu=$(BUILD)/obj/%.emulated.o)
 SIM_LIBRARY := $(BUILD)/lib/librankcheck-sim.so
 SIM_RPATH := -Wl,-rpath,'$$ORIGIN/../lib'
-# An NCCL that was fetched into the checkout is installed with the program.
-INSTALLED_RPATH := -Wl,-rpath,'$$ORIGIN/../lib/rankcheck'
 PROGRAM := $(BUILD)/bin/rankcheck
 
 # Each is rewritten only when its text changes, so that other flags rebuild what they affect.
-remember = $(shell mkdir -p $(BUILD) && echo '$(2)' | cmp -s - $(BUILD)/$(1) || echo '$(2)' >$(BUILD)/$(1))$(BUILD)/$(1)
-HOST_STAMP := $(call remember,host.flags,$(CXX) $(CXXFLAGS) $(CPPFLAGS) $(MPI_INCLUDES) $(HDF5_INCLUDES))
+remember = $(shell mkdir -p $(BUILD)/generated && echo '$(2)' | cmp -s - $(BUILD)/$(1) || echo '$(2)' >$(BUILD)/$(1))$(BUILD)/$(1)
+HOST_STAMP := $(call remember,host.flags,$(CXX) $(CXXFLAGS) $(CPPFLAGS) $(HDF5_INCLUDES))
+# This one stands before the real mpi.h, so that another MPI rebuilds only the objects that include it.
+MPI_HEADER := \#include_next <mpi.h>
+MPI_STAMP := $(call remember,generated/mpi.h,$(MPI_HEADER)  // $(MPI_INCLUDES))
+MPIRUN_STAMP := $(call remember,generated/mpirun.inc,"$(MPIRUN)")
+ARCHITECTURES_STAMP := $(call remember,generated/architectures.inc,"$(ARCHITECTURES)")
 CUDA_STAMP := $(call remember,cuda.flags,$(NVCC) $(NVCC_GENCODE) $(CUDA_INCLUDES))
 LINK_STAMP := $(call remember,link.flags,$(LDFLAGS) $(LIBS) $(CUDA_LIBS) $(COMMON_SOURCES))
 
 step = @mkdir -p $(@D) && echo '  $(1) $@' &&
 
-.PHONY: all sim run bundle install
+.PHONY: all sim run bundle
 .DELETE_ON_ERROR:
 
 all: $(PROGRAM) ## build build/bin/rankcheck, with CUDA where the toolkit and NCCL are found
@@ -63,19 +66,9 @@ run: all ## run the smoke suite on RANKS ranks (4)
 bundle: all ## pack the program, mpirun and their libraries for a node without MPI, HDF5 or a network
 	MPIRUN=$(MPIRUN) scripts/bundle/pack.sh $(PROGRAM) $(BUILD)/rankcheck-bundle.tar.gz
 
-PREFIX ?= /usr/local
-install: all ## copy the program, the plugin header and the manual to PREFIX (/usr/local)
-	install -D $(PROGRAM) $(DESTDIR)$(PREFIX)/bin/rankcheck
-ifneq ($(filter $(CURDIR)/%,$(NCCL_LIB)),)
-	install -D -t $(DESTDIR)$(PREFIX)/lib/rankcheck $(NCCL_LIB)
-endif
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/include/rankcheck include/rankcheck/plugin.h
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/rankcheck/examples/plugins examples/plugins/*
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/rankcheck README.md
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/rankcheck/docs docs/*.md
-
-$(PROGRAM): $(CLI) $(COMMON) $(if $(HAVE_CUDA),$(CUDA_HOST) $(REAL_KERNELS),$(NO_CUDA)) $(LINK_STAMP)
-	$(call step,link) $(LINK) $(LIBS) $(CUDA_LIBS) $(INSTALLED_RPATH)
+PROGRAM_OBJECTS := $(CLI) $(COMMON) $(if $(HAVE_CUDA),$(CUDA_HOST) $(REAL_KERNELS),$(NO_CUDA))
+$(PROGRAM): $(PROGRAM_OBJECTS) $(LINK_STAMP)
+	$(call step,link) $(LINK) $(LIBS) $(CUDA_LIBS)
 
 ifdef HAVE_CUDA
 sim: $(BUILD)/bin/rankcheck-sim ## build build/bin/rankcheck-sim, whose kernels and NCCL calls run on the emulator

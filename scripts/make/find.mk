@@ -4,11 +4,13 @@ comma := ,
 rpath = $(addprefix -Wl$(comma)-rpath$(comma),$(abspath $(1)))
 
 MPI_BIN := $(if $(MPI_HOME),$(MPI_HOME)/bin/)
-MPI_FLAGS := $(shell $(MPI_BIN)mpicc -show 2>/dev/null)
+# Debian installs several side by side, as mpicc.mpich and mpicc.openmpi.
+MPI_SUFFIX := $(if $(WITH_MPI),.$(WITH_MPI))
+MPI_FLAGS := $(shell $(MPI_BIN)mpicc$(MPI_SUFFIX) -show 2>/dev/null)
 ifeq ($(MPI_FLAGS),)
-$(error $(MPI_BIN)mpicc was not found: run `make setup`, or set MPI_HOME)
+$(error $(MPI_BIN)mpicc$(MPI_SUFFIX) was not found: $(if $(WITH_MPI),install lib$(WITH_MPI)-dev,run `make setup`), or set MPI_HOME)
 endif
-MPIRUN := $(MPI_BIN)mpirun
+MPIRUN := $(MPI_BIN)mpirun$(MPI_SUFFIX)
 MPI_INCLUDES := $(patsubst -I%,-isystem %,$(filter -I%,$(MPI_FLAGS))) -DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX
 MPI_LIBS := $(filter -L% -l% -Wl%,$(MPI_FLAGS)) $(if $(MPI_HOME),$(call rpath,$(MPI_HOME)/lib))
 
@@ -36,7 +38,11 @@ TOOLKIT := $(word 1,$(CUDA_FOUND))
 NCCL_LIB := $(word 3,$(CUDA_FOUND))
 NVCC := $(TOOLKIT)/bin/nvcc
 NVCC_GENCODE ?= -gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90 -gencode arch=compute_90,code=compute_90
+# The code that nvcc puts in the program: sm_N for machine code, compute_N for PTX.
+ARCHITECTURES := $(shell echo '$(NVCC_GENCODE)' | sed -E 's/(-arch|--gpu-architecture)[= ]+sm_([0-9]+[af]?)/sm_\2 compute_\2/g; \
+    s/(^|[ =,])arch=compute_[0-9a-z]+//g' | grep -oE '(sm|compute)_[0-9]+[af]?')
 # Naming /usr/include as a system folder would break the C++ library's #include_next.
 CUDA_INCLUDES := $(addprefix -isystem ,$(filter-out /usr/include,$(sort $(TOOLKIT)/include $(patsubst %/nccl.h,%,$(word 2,$(CUDA_FOUND))))))
-CUDA_LIBS := -L$(TOOLKIT)/lib64 -L$(TOOLKIT)/lib -lcudart_static -ldl -lrt $(NCCL_LIB) $(call rpath,$(dir $(NCCL_LIB)))
+CUDA_RUNTIME := -L$(TOOLKIT)/lib64 -L$(TOOLKIT)/lib -lcudart_static -ldl -lrt
+CUDA_LIBS := $(CUDA_RUNTIME) $(NCCL_LIB) $(call rpath,$(dir $(NCCL_LIB)))
 endif

@@ -34,6 +34,7 @@ Command thresholds_command();
 Command report_command();
 Command diff_command();
 Command list_command();
+Command doctor_command();
 Command perflog_command();
 
 constexpr const char* kSources = "[SUITE | CASES.toml]...";

@@ -6,6 +6,8 @@
 #include <thread>
 
 #include "cli/command.h"
+#include "cli/manual.h"
+#include "comm/launcher.h"
 #include "core/version.h"
 
 namespace rankcheck::cli {
@@ -14,7 +16,7 @@ namespace {
 std::vector<Command> all_commands() {
     return {run_command(),   golden_command(),   compare_command(),    compare_cann_command(),
             bench_command(), selftest_command(), thresholds_command(), report_command(),
-            diff_command(),  list_command(),     perflog_command()};
+            diff_command(),  list_command(),     doctor_command(),     perflog_command()};
 }
 
 std::string overview() {
@@ -52,6 +54,8 @@ ExitCode dispatch(const Names& words, std::optional<Control>& control) {
     if (words.size() < 2) bad_input("no command given\n{}", overview());
     if (contains({"--help", "-h", "help"}, words[1])) return print_once(overview());
     if (words[1] == "--version") return print_once(fmt::format("rankcheck {}\n", kVersion));
+    if (words[1] == "--man-page") return print_once(man_page(all_commands()));
+    if (words[1] == "--bash-completion") return print_once(bash_completion(all_commands()));
     const Command command = command_named(words[1]);
     const Names own(words.begin(), std::find(words.begin(), words.end(), "--"));
     if (contains(own, "--help") || contains(own, "-h")) {
@@ -72,6 +76,7 @@ ExitCode dispatch(const Names& words, std::optional<Control>& control) {
     } catch (const Error&) {
         complaint = std::current_exception();
     }
+    prepare_for_mpi();
     control.emplace(timeout, [options, report = command.report_early](const Incident& incident) {
         if (options && report != nullptr) report(*options, incident);
     });

@@ -10,6 +10,7 @@
 #include <numeric>
 #include <thread>
 
+#include "comm/launcher.h"
 #include "comm/roll_call.h"
 #include "comm/signals.h"
 #include "core/text.h"
@@ -94,24 +95,27 @@ Incident incident_of(const Error& error) {
 }
 
 int rank_from_launcher() {
-    for (const char* variable : {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"}) {
-        if (const char* text = std::getenv(variable)) return static_cast<int>(std::strtol(text, nullptr, 10));
-    }
-    return -1;
+    const std::optional<Launch> launch = find_launch();
+    return launch ? launch->rank : -1;
 }
 
 Control::Control(double timeout, Watchdog::Reporter reporter)
     : watchdog_(timeout, rank_from_launcher() <= 0, std::move(reporter)) {
     progress::enter_step("start-up");
     const progress::Doing starting(Activity::Working, "MPI start-up");
-    // Alone, Open MPI would start a daemon, and fail where ssh is not installed.
-    if (rank_from_launcher() < 0) setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
+    // Before MPI, which may set a launcher's variables itself.
+    const std::optional<Launch> launch = find_launch();
     int provided = 0;
     MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &provided);
     catch_signals();  // again, since MPI's libraries take some
     MPI_Comm_dup(MPI_COMM_WORLD, &channel_);
     MPI_Comm_rank(channel_, &rank_);
     MPI_Comm_size(channel_, &size_);
+    if (size_ == 1 && launch && launch->has_peers()) {
+        watchdog_.retire(ExitCode::BadInput);  // or it would write a report when the launcher ends this rank
+        MPI_Finalize();
+        refuse_launch(*launch);
+    }
     MPI_Comm_split_type(channel_, MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &node_);
     MPI_Comm_rank(node_, &local_rank_);
     MPI_Comm_size(node_, &local_size_);

@@ -1,0 +1,41 @@
+// The checks of `doctor`. Each runs in a process of its own, since what it calls may hang or crash.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace rankcheck {
+
+// Sends each finding at once, so that those before a hang are shown.
+class Findings {
+  public:
+    enum Kind : char { kRow = 'R', kProblem = 'P', kWaiting = 'W' };
+
+    explicit Findings(int pipe) : pipe_(pipe) {}
+
+    void row(std::string_view label, std::string_view text) const;
+    void problem(std::string_view what, std::string_view remedy) const;
+
+    // Who is to blame if the process hangs or dies from now on.
+    void waiting_for(std::string_view who, std::string_view remedy) const;
+
+  private:
+    void send(Kind kind, std::string_view first, std::string_view second) const;
+
+    int pipe_;
+};
+
+void examine_gpus(const Findings& findings);
+void examine_mpi(const Findings& findings);
+void examine_launchers(const Findings& findings, double timeout);
+void examine_hdf5(const Findings& findings);
+
+// The file that the loader took this function from.
+std::string library_with(const char* function);
+
+// The first "4.1.4" in the text, or empty; and its parts, at least three.
+std::string version_in(std::string_view text);
+std::vector<int> version_parts(std::string_view text);
+
+}  // namespace rankcheck
