@@ -11,14 +11,14 @@ docs=$root/usr/share/doc/rankcheck
 version=$("$program" --version | cut -d' ' -f2)
 architecture=$(dpkg --print-architecture)
 package=$2/rankcheck_${version}_$architecture.deb
-maintainer="${DEBFULLNAME:-Local build} <${DEBEMAIL:-root@localhost.localdomain}>"
+maintainer="${DEBFULLNAME:-Local build} <${DEBEMAIL:-nobody@example.invalid}>"
 
 # Debian has no NCCL, and clusters often have one that dpkg does not know, so the package only recommends it.
 recommends=()
 if [[ -f $loader ]]; then
     recommends=("Recommends: libnccl2 (>= 2.18)")
     # Without the path of this machine's.
-    "$here/nccl-stand-in.sh" "$program" "$loader" -Wl,--auxiliary,libnccl.so.2
+    "$here/nccl-stand-in.sh" "$program" "$loader" -Wl,--auxiliary,libnccl.so.2 -Wl,--no-as-needed
     chmod 644 "$loader"
 fi
 strip --remove-section=.comment --remove-section=.note "$program"

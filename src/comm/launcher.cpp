@@ -9,8 +9,6 @@
 #include <fstream>
 #include <thread>
 
-#include "core/error.h"
-
 namespace rankcheck {
 namespace {
 
@@ -27,6 +25,10 @@ bool is_set(const char* variable) {
 int number_in(const char* variable) {
     const char* text = std::getenv(variable);
     return text != nullptr ? static_cast<int>(std::strtol(text, nullptr, 10)) : 0;
+}
+
+bool under_hydra() {
+    return is_set("PMI_RANK") && is_set("MPI_LOCALNRANKS");
 }
 
 // `srun -n 8 --pty bash` hands its variables down to whatever is typed in that shell.
@@ -58,7 +60,7 @@ std::optional<Launch> find_launch() {
     if (is_set("OMPI_COMM_WORLD_RANK")) {
         return Launch{"Open MPI's mpirun", number_in("OMPI_COMM_WORLD_RANK"), number_in("OMPI_COMM_WORLD_SIZE")};
     }
-    if (is_set("PMI_RANK") && is_set("MPI_LOCALNRANKS")) {
+    if (under_hydra()) {
         return Launch{"Hydra (MPICH's mpirun)", number_in("PMI_RANK"), number_in("PMI_SIZE")};
     }
     if (typed_in_shell_of_srun()) return std::nullopt;
@@ -102,6 +104,13 @@ void prepare_for_mpi() {
     setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
     // In a step of Slurm's it would look for peers, and abort.
     unsetenv("SLURM_NODELIST");
+}
+
+void abort_under_hydra(ExitCode code) {
+    if (kOpenMpi || !under_hydra()) return;
+    // Hydra drops the output that it has not yet passed on.
+    std::this_thread::sleep_for(std::chrono::milliseconds(200));
+    MPI_Abort(MPI_COMM_WORLD, static_cast<int>(code));
 }
 
 void refuse_launch(const Launch& launch) {

@@ -5,6 +5,8 @@
 #include <optional>
 #include <string>
 
+#include "core/error.h"
+
 namespace rankcheck {
 
 struct Launch {
@@ -27,6 +29,10 @@ std::string built_launcher();
 
 // Just before MPI starts, while there is one thread. It refuses what would make MPI_Init abort.
 void prepare_for_mpi();
+
+// Before a rank exits without MPI_Finalize. Hydra would kill the others and take the job's status from that signal,
+// so under Hydra this ends the job with `code`. Elsewhere it returns.
+void abort_under_hydra(ExitCode code);
 
 // One rank prints why, and all exit as for bad usage.
 [[noreturn]] void refuse_launch(const Launch& launch);

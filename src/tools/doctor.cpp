@@ -24,18 +24,18 @@ struct Ailment {
     std::string remedy;
 };
 
-using Examination = std::function<void(const Findings&)>;
+using Examination = std::function<void(const Checkup&)>;
 
 [[noreturn]] void examine_in_child(const Examination& examine, int pipe) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     // One that is stuck in a driver outlives SIGKILL, and must not hold the caller's pipes open.
     const FileDescriptor nowhere("/dev/null", O_RDWR);
     for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) dup2(nowhere.number(), stream);
-    const Findings findings(pipe);
+    const Checkup checkup(pipe);
     try {
-        examine(findings);
+        examine(checkup);
     } catch (const std::exception& error) {
-        findings.problem(error.what(), "The checks after this one were left out; remove the cause and run again.");
+        checkup.problem(error.what(), "The checks after this one were left out; remove the cause and run again.");
     }
     std::_Exit(0);
 }
@@ -65,9 +65,9 @@ void run_examination(const Examination& examine, double timeout, std::vector<Ail
         for (size_t end = 0; (end = unread.find('\n')) != std::string::npos; unread.erase(0, end + 1)) {
             const size_t tab = unread.find('\t');
             const Ailment parts{unread.substr(1, tab - 1), unread.substr(tab + 1, end - tab - 1)};
-            if (unread[0] == Findings::kRow) fmt::print("{:<9} {}\n", parts.what, parts.remedy);
-            if (unread[0] == Findings::kProblem) ailments.push_back(parts);
-            if (unread[0] == Findings::kWaiting) awaited = parts;
+            if (unread[0] == Checkup::kRow) fmt::print("{:<9} {}\n", parts.what, parts.remedy);
+            if (unread[0] == Checkup::kProblem) ailments.push_back(parts);
+            if (unread[0] == Checkup::kWaiting) awaited = parts;
         }
         std::fflush(stdout);
     }
@@ -81,19 +81,19 @@ void run_examination(const Examination& examine, double timeout, std::vector<Ail
 
 }  // namespace
 
-void Findings::send(Kind kind, std::string_view first, std::string_view second) const {
+void Checkup::send(Kind kind, std::string_view first, std::string_view second) const {
     dprintf(pipe_, "%c%s\t%s\n", kind, printable(first).c_str(), printable(second).c_str());
 }
 
-void Findings::row(std::string_view label, std::string_view text) const {
+void Checkup::row(std::string_view label, std::string_view text) const {
     send(kRow, label, text);
 }
 
-void Findings::problem(std::string_view what, std::string_view remedy) const {
+void Checkup::problem(std::string_view what, std::string_view remedy) const {
     send(kProblem, what, remedy);
 }
 
-void Findings::waiting_for(std::string_view who, std::string_view remedy) const {
+void Checkup::waiting_for(std::string_view who, std::string_view remedy) const {
     send(kWaiting, who, remedy);
 }
 
@@ -122,21 +122,21 @@ std::vector<int> version_parts(std::string_view text) {
     return parts;
 }
 
-void examine_hdf5(const Findings& findings) {
+void examine_hdf5(const Checkup& checkup) {
     const std::string built = fmt::format("{}.{}.{}", H5_VERS_MAJOR, H5_VERS_MINOR, H5_VERS_RELEASE);
     const std::string remedy =
         fmt::format("Put HDF5 {} first in LD_LIBRARY_PATH, or rebuild with HDF5_HOME set to the loaded one.", built);
-    findings.waiting_for("HDF5, asked to serve a program built with " + built + ",", remedy);
+    checkup.waiting_for("HDF5, asked to serve a program built with " + built + ",", remedy);
     unsigned major = 0;
     unsigned minor = 0;
     unsigned release = 0;
     H5get_libversion(&major, &minor, &release);
     const std::string loaded = fmt::format("{}.{}.{}", major, minor, release);
-    findings.row("HDF5",
-                 fmt::format("built with {}, loaded {} from {}", built, loaded, library_with("H5get_libversion")));
+    checkup.row("HDF5",
+                fmt::format("built with {}, loaded {} from {}", built, loaded, library_with("H5get_libversion")));
     if (major != H5_VERS_MAJOR || (major == 1 && minor != H5_VERS_MINOR)) {
-        return findings.problem(fmt::format("HDF5 {} is loaded, but the program was built with {}", loaded, built),
-                                remedy);
+        return checkup.problem(fmt::format("HDF5 {} is loaded, but the program was built with {}", loaded, built),
+                               remedy);
     }
     // Which releases go together is the library's decision, and it aborts.
     H5check();
@@ -152,7 +152,7 @@ ExitCode doctor(double timeout) {
     std::vector<Ailment> ailments;
     for (const auto examine : {examine_gpus, examine_hdf5, examine_mpi}) run_examination(examine, timeout, ailments);
     // Each launcher has the timeout, and then some seconds to end.
-    run_examination([&](const Findings& findings) { examine_launchers(findings, timeout); }, timeout + 10, ailments);
+    run_examination([&](const Checkup& checkup) { examine_launchers(checkup, timeout); }, timeout + 10, ailments);
 
     for (const Ailment& each : ailments) fmt::print("\nPROBLEM: {}.\n  {}\n", each.what, each.remedy);
     fmt::print("\n{}\n", ailments.empty() ? "No problem found." : plural(ailments.size(), "problem") + " found.");

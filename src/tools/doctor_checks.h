@@ -8,11 +8,11 @@
 namespace rankcheck {
 
 // Sends each finding at once, so that those before a hang are shown.
-class Findings {
+class Checkup {
   public:
     enum Kind : char { kRow = 'R', kProblem = 'P', kWaiting = 'W' };
 
-    explicit Findings(int pipe) : pipe_(pipe) {}
+    explicit Checkup(int pipe) : pipe_(pipe) {}
 
     void row(std::string_view label, std::string_view text) const;
     void problem(std::string_view what, std::string_view remedy) const;
@@ -26,10 +26,10 @@ class Findings {
     int pipe_;
 };
 
-void examine_gpus(const Findings& findings);
-void examine_mpi(const Findings& findings);
-void examine_launchers(const Findings& findings, double timeout);
-void examine_hdf5(const Findings& findings);
+void examine_gpus(const Checkup& checkup);
+void examine_mpi(const Checkup& checkup);
+void examine_launchers(const Checkup& checkup, double timeout);
+void examine_hdf5(const Checkup& checkup);
 
 // The file that the loader took this function from.
 std::string library_with(const char* function);

@@ -50,33 +50,33 @@ std::string code_for(const GpuFacts& gpu, const std::string& architectures) {
     return machine_code.empty() ? ptx : machine_code;
 }
 
-void examine_gpu(const Findings& findings, int index, const CudaProbe& probe) {
+void examine_gpu(const Checkup& checkup, int index, const CudaProbe& probe) {
     const std::string label = fmt::format("GPU {}", index);
-    findings.waiting_for(label, kSeeKernelLog);
+    checkup.waiting_for(label, kSeeKernelLog);
     const GpuFacts gpu = gpu_facts(index);
     const std::string built = cuda_build().architectures;
     const std::string code = code_for(gpu, built);
     const std::string capability = fmt::format("compute capability {}.{}", gpu.major, gpu.minor);
-    findings.row(label,
-                 fmt::format("{}, {}, {}{}", gpu.name, gpu.uuid, capability, code.empty() ? "" : ", runs " + code));
+    checkup.row(label,
+                fmt::format("{}, {}, {}{}", gpu.name, gpu.uuid, capability, code.empty() ? "" : ", runs " + code));
     const std::string rebuild =
         fmt::format("Rebuild with NVCC_GENCODE='-gencode arch=compute_{0}{1},code=sm_{0}{1}'.", gpu.major, gpu.minor);
     if (gpu.major < 8) {
-        return findings.problem(fmt::format("{} has {}; the kernels need 8.0 or later", label, capability),
-                                "Hide it with CUDA_VISIBLE_DEVICES, or pass --backend cpu.");
+        return checkup.problem(fmt::format("{} has {}; the kernels need 8.0 or later", label, capability),
+                               "Hide it with CUDA_VISIBLE_DEVICES, or pass --backend cpu.");
     }
     if (code.empty() && !built.empty()) {
-        return findings.problem(fmt::format("{} has {}, but the build has only {}", label, capability, built), rebuild);
+        return checkup.problem(fmt::format("{} has {}, but the build has only {}", label, capability, built), rebuild);
     }
     if (code.starts_with("compute") && version_parts(probe.driver_version) < version_parts(probe.runtime_version)) {
-        return findings.problem(fmt::format("{} needs PTX from CUDA {}, which a driver for {} cannot compile", label,
-                                            probe.runtime_version, probe.driver_version),
-                                rebuild);
+        return checkup.problem(fmt::format("{} needs PTX from CUDA {}, which a driver for {} cannot compile", label,
+                                           probe.runtime_version, probe.driver_version),
+                               rebuild);
     }
     open_cuda_device(index);
 }
 
-void explain_missing_gpu(const Findings& findings, const CudaProbe& probe, const std::string& sign) {
+void explain_missing_gpu(const Checkup& checkup, const CudaProbe& probe, const std::string& sign) {
     const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
     std::string remedy = kSeeKernelLog;
     if (!probe.built_in) {
@@ -89,54 +89,54 @@ void explain_missing_gpu(const Findings& findings, const CudaProbe& probe, const
     } else if (visible != nullptr) {
         remedy = fmt::format("CUDA_VISIBLE_DEVICES is '{}': unset it, or ask the scheduler for a GPU.", visible);
     }
-    findings.problem(fmt::format("there is a GPU or its driver ({}), but it cannot be used: {}", sign, probe.failure),
-                     remedy);
+    checkup.problem(fmt::format("there is a GPU or its driver ({}), but it cannot be used: {}", sign, probe.failure),
+                    remedy);
 }
 
-void examine_nccl(const Findings& findings, bool needed) {
+void examine_nccl(const Checkup& checkup, bool needed) {
     const std::string built = cuda_build().nccl_version;
     const std::string remedy = fmt::format(
         "Install NCCL {} or another from 2.18 on, and put its folder first in LD_LIBRARY_PATH (for the bundle, set "
         "NCCL_HOME). Without it, pass --transport mpi.",
         built);
-    findings.waiting_for("NCCL", remedy);
+    checkup.waiting_for("NCCL", remedy);
     const std::string loaded = nccl_version();
-    findings.row("NCCL", fmt::format("built with {}, {}", built,
-                                     loaded.empty() ? "none loaded"
-                                                    : "loaded " + loaded + " from " + library_with("ncclGetVersion")));
+    checkup.row("NCCL", fmt::format("built with {}, {}", built,
+                                    loaded.empty() ? "none loaded"
+                                                   : "loaded " + loaded + " from " + library_with("ncclGetVersion")));
     if (loaded.empty()) {
-        if (needed) findings.problem("no NCCL library (libnccl.so.2) was found", remedy);
+        if (needed) checkup.problem("no NCCL library (libnccl.so.2) was found", remedy);
     } else if (version_parts(loaded)[0] != 2 || version_parts(loaded)[1] < 18) {
-        findings.problem(fmt::format("NCCL {} is loaded, but the program needs 2.18 or a later 2.x", loaded), remedy);
+        checkup.problem(fmt::format("NCCL {} is loaded, but the program needs 2.18 or a later 2.x", loaded), remedy);
     }
 }
 
 }  // namespace
 
-void examine_gpus(const Findings& findings) {
-    findings.waiting_for("the NVIDIA driver", kSeeKernelLog);
+void examine_gpus(const Checkup& checkup) {
+    checkup.waiting_for("the NVIDIA driver", kSeeKernelLog);
     std::string sign = sign_of_nvidia_gpu();
     const CudaProbe probe = probe_cuda();
     if (probe.built_in) {
-        findings.row("driver", probe.has_driver ? "for CUDA " + probe.driver_version + driver_files() : "none");
+        checkup.row("driver", probe.has_driver ? "for CUDA " + probe.driver_version + driver_files() : "none");
         const std::string built = cuda_build().architectures;
-        findings.row("CUDA",
-                     fmt::format("built with {} for {}, runtime in {}", probe.runtime_version,
-                                 built.empty() ? "nvcc's choice of GPUs" : built, library_with("cudaGetDeviceCount")));
-        examine_nccl(findings, probe.devices > 0);
+        checkup.row("CUDA",
+                    fmt::format("built with {} for {}, runtime in {}", probe.runtime_version,
+                                built.empty() ? "nvcc's choice of GPUs" : built, library_with("cudaGetDeviceCount")));
+        examine_nccl(checkup, probe.devices > 0);
     } else {
-        for (const char* label : {"CUDA", "NCCL"}) findings.row(label, "not in this build, which is CPU-only");
+        for (const char* label : {"CUDA", "NCCL"}) checkup.row(label, "not in this build, which is CPU-only");
     }
     if (sign.empty() && probe.has_driver) sign = "a driver for CUDA " + probe.driver_version;
     if (probe.devices == 0) {
-        findings.row("GPUs", sign.empty() ? "none, so runs use the CPU" : "none that can be used");
-        if (!sign.empty()) explain_missing_gpu(findings, probe, sign);
+        checkup.row("GPUs", sign.empty() ? "none, so runs use the CPU" : "none that can be used");
+        if (!sign.empty()) explain_missing_gpu(checkup, probe, sign);
     }
     for (int index = 0; index < probe.devices; ++index) {
         try {
-            examine_gpu(findings, index, probe);
+            examine_gpu(checkup, index, probe);
         } catch (const Error& error) {
-            findings.problem(fmt::format("GPU {} cannot be opened: {}", index, error.what()), kSeeKernelLog);
+            checkup.problem(fmt::format("GPU {} cannot be opened: {}", index, error.what()), kSeeKernelLog);
         }
     }
 }

@@ -56,11 +56,11 @@ std::optional<std::string> answer_of(const Names& words, double timeout) {
 }
 
 // Whether there is one.
-bool examine_mpirun(const Findings& findings, const MpiName& library, double timeout) {
+bool examine_mpirun(const Checkup& checkup, const MpiName& library, double timeout) {
     std::string path = found_on_path("mpirun");
     if (path.empty()) path = found_on_path("mpiexec");
     if (path.empty()) {
-        findings.row("mpirun", "not on the path");
+        checkup.row("mpirun", "not on the path");
         return false;
     }
     const std::string remedy =
@@ -68,60 +68,60 @@ bool examine_mpirun(const Findings& findings, const MpiName& library, double tim
                     library.text, built_launcher());
     const std::optional<std::string> answer = answer_of({path, "--version"}, timeout);
     if (!answer) {
-        findings.row("mpirun", path);
-        findings.problem(fmt::format("`{} --version` failed, or did not end in {} s", path, timeout), remedy);
+        checkup.row("mpirun", path);
+        checkup.problem(fmt::format("`{} --version` failed, or did not end in {} s", path, timeout), remedy);
         return true;
     }
     const MpiName launcher = mpi_named_in(*answer);
-    findings.row("mpirun", fmt::format("{}, of {}", path, launcher.text));
+    checkup.row("mpirun", fmt::format("{}, of {}", path, launcher.text));
     const bool other_series = launcher.family == MpiFamily::OpenMpi && library.family == MpiFamily::OpenMpi &&
                               version_parts(launcher.text)[0] != version_parts(library.text)[0];
     if (of_other_families(launcher, library) || other_series) {
-        findings.problem(fmt::format("{} belongs to {}, but the program uses {}", path, launcher.text, library.text),
-                         remedy);
+        checkup.problem(fmt::format("{} belongs to {}, but the program uses {}", path, launcher.text, library.text),
+                        remedy);
     }
     return true;
 }
 
-void examine_srun(const Findings& findings, const MpiName& library, bool has_mpirun, double timeout) {
+void examine_srun(const Checkup& checkup, const MpiName& library, bool has_mpirun, double timeout) {
     const std::string path = found_on_path("srun");
-    if (path.empty()) return findings.row("srun", "not on the path");
+    if (path.empty()) return checkup.row("srun", "not on the path");
     const std::optional<std::string> plugins = answer_of({path, "--mpi=list"}, timeout);
-    if (!plugins) return findings.row("srun", path + ", but `srun --mpi=list` failed; Slurm may not be set up here");
+    if (!plugins) return checkup.row("srun", path + ", but `srun --mpi=list` failed; Slurm may not be set up here");
     const std::string wanted = library.family == MpiFamily::OpenMpi ? "pmix" : "pmi2";
     if (plugins->find(wanted) != std::string::npos) {
-        return findings.row("srun", fmt::format("{}; for {}, use `srun --mpi={}`", path, library.text, wanted));
+        return checkup.row("srun", fmt::format("{}; for {}, use `srun --mpi={}`", path, library.text, wanted));
     }
-    findings.row("srun", fmt::format("{}, without the {} plugin for {}; use mpirun", path, wanted, library.text));
+    checkup.row("srun", fmt::format("{}, without the {} plugin for {}; use mpirun", path, wanted, library.text));
     if (has_mpirun) return;
-    findings.problem(fmt::format("srun has no {} plugin, and there is no mpirun", wanted),
-                     fmt::format("Put the launcher of {} (`{}`) on the path.", library.text, built_launcher()));
+    checkup.problem(fmt::format("srun has no {} plugin, and there is no mpirun", wanted),
+                    fmt::format("Put the launcher of {} (`{}`) on the path.", library.text, built_launcher()));
 }
 
 }  // namespace
 
-void examine_mpi(const Findings& findings) {
+void examine_mpi(const Checkup& checkup) {
     const std::string built = built_mpi();
     const std::string remedy =
         fmt::format("Put {} first in LD_LIBRARY_PATH, or rebuild with MPI_HOME set to the loaded one.", built);
-    findings.waiting_for("the MPI library", remedy);
+    checkup.waiting_for("the MPI library", remedy);
     const MpiName loaded = mpi_named_in(Control::mpi_version());
-    findings.row("MPI", fmt::format("built with {}, loaded {} from {}", built,
-                                    loaded.family == MpiFamily::Unknown ? Control::mpi_version() : loaded.text,
-                                    library_with("MPI_Get_library_version")));
+    checkup.row("MPI", fmt::format("built with {}, loaded {} from {}", built,
+                                   loaded.family == MpiFamily::Unknown ? Control::mpi_version() : loaded.text,
+                                   library_with("MPI_Get_library_version")));
     // A library serves programs from its earlier series, but not from later ones.
     const auto series = [](const std::string& text) {
         return std::pair(version_parts(text)[0], version_parts(text)[1]);
     };
     const bool older = loaded.text.substr(0, 5) == built.substr(0, 5) && series(loaded.text) < series(built);
     if (of_other_families(loaded, mpi_named_in(built)) || older) {
-        findings.problem(fmt::format("{} is loaded, but the program was built with {}", loaded.text, built), remedy);
+        checkup.problem(fmt::format("{} is loaded, but the program was built with {}", loaded.text, built), remedy);
     }
 }
 
-void examine_launchers(const Findings& findings, double timeout) {
+void examine_launchers(const Checkup& checkup, double timeout) {
     const MpiName library = mpi_named_in(Control::mpi_version());
-    examine_srun(findings, library, examine_mpirun(findings, library, timeout), timeout);
+    examine_srun(checkup, library, examine_mpirun(checkup, library, timeout), timeout);
 }
 
 }  // namespace rankcheck

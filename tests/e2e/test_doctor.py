@@ -6,6 +6,8 @@ import shutil
 
 import pytest
 
+from harness import BUILD
+
 OPEN_MPI = "echo 'mpirun (Open MPI) {}'"
 HYDRA = "echo 'HYDRA build details:'; echo '    Version:    4.0.2'"
 
@@ -19,9 +21,9 @@ def doctor(rc, *flags, program=None, env=None, **launchers):
     return rc("doctor", *flags, program=program or "rankcheck-cpu-only", env=node | (env or {}), out=None)
 
 
-def library(rc, name, source):
+def library(rc, name, source, *flags):
     (rc.folder / "library.c").write_text(source)
-    rc.start(["cc", "-shared", "-fPIC", "-w", "-o", name, "library.c"]).expect(0)
+    rc.start(["cc", "-shared", "-fPIC", "-w", *flags, "-o", name, "library.c"]).expect(0)
     return str(rc.folder / name)
 
 
@@ -101,6 +103,22 @@ def test_emulated_gpus(rc):
 )
 def test_a_damaged_stack(rc, source, says):
     assert says in problem(doctor(rc, program="rankcheck-sim", env={"LD_PRELOAD": library(rc, "other.so", source)}))
+
+
+@pytest.mark.emulator
+@pytest.mark.parametrize(
+    "major, minor, says",
+    [(7, 5, "need 8.0 or later"), (8, 9, "runs sm_80"), (9, 0, "runs sm_90"), (12, 0, "runs compute_90")],
+)
+def test_a_gpu_is_held_against_the_architectures_built(rc, major, minor, says):
+    if (BUILD / "generated/architectures.inc").read_text() != '"sm_80 sm_90 compute_90"\n':
+        pytest.skip("NVCC_GENCODE is not the default")
+    source = f"""#include <cuda_runtime_api.h>
+        cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp* p, int i) {{
+            p->major = {major}, p->minor = {minor}; return 0; }}"""
+    includes = re.findall(r"-isystem (\S+)", (BUILD / "cuda.flags").read_text())
+    other = library(rc, "other.so", source, *(f"-I{folder}" for folder in includes))
+    assert says in doctor(rc, program="rankcheck-sim", env={"LD_PRELOAD": other}).expect(3 if major < 8 else 0).stdout
 
 
 @pytest.mark.emulator
