@@ -17,6 +17,7 @@ install_tree = cd $(1) && find . -type f -exec sh -c 'install -D -m "$$([ -x "$$
 
 install: all $(PACKAGE_FILES) ## copy the program, its header, manual and job templates to PREFIX (/usr/local), under DESTDIR
 	install -D $(PACKAGE)/rankcheck "$(INSTALLED)/bin/rankcheck"
+	install -D -t "$(INSTALLED)/bin" scripts/jobs/rankcheck-mpirun
 ifdef HAVE_CUDA
 	install -D -m 644 -t "$(INSTALLED)/lib/rankcheck" $(NCCL_LOADER) $(FETCHED_NCCL)
 endif
@@ -24,7 +25,7 @@ endif
 	install -D -m 644 -t "$(INSTALLED)/share/man/man1" $(PACKAGE)/rankcheck.1
 	install -D -m 644 $(PACKAGE)/completion.bash "$(INSTALLED)/share/bash-completion/completions/rankcheck"
 	install -D -m 644 -t "$(INSTALLED_DOCS)" README.md
-	@$(foreach folder,docs examples $(wildcard scripts/jobs),($(call install_tree,$(folder),$(INSTALLED_DOCS)/$(folder))) &&) true
+	@$(foreach folder,docs examples scripts/jobs,($(call install_tree,$(folder),$(INSTALLED_DOCS)/$(folder))) &&) true
 
 deb: all $(PACKAGE_FILES) ## make a Debian package in build/
 	@scripts/setup.sh dpkg-dev

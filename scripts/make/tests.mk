@@ -6,7 +6,7 @@ UNIT_TESTS = RC_PARAMS="seed=1 max_success=500" $(BUILD)/bin/unit-tests --gtest_
 UNIT_SOURCES := $(wildcard tests/unit/*.cpp) tests/fuzz/targets.cpp
 PLANTED_SOURCES := $(wildcard tests/planted/*.cpp tests/planted/*.cu)
 
-TEST_PROGRAMS := $(addprefix $(BUILD)/bin/,unit-tests rankcheck-cpu-only rankcheck-broken \
+TEST_PROGRAMS := $(addprefix $(BUILD)/bin/,unit-tests rankcheck-cpu-only rankcheck-broken large-message \
     $(if $(HAVE_CUDA),rankcheck-sim planted))
 
 .PHONY: test-kills fuzz test test-sanitized test-false-alarms sanitized-run check-sass lint format
@@ -56,6 +56,9 @@ $(BUILD)/bin/unit-tests: $(call objects,$(UNIT_SOURCES)) $(COMMON) $(NO_CUDA)
 	$(call step,link) $(LINK) $(LIBS) -lgtest_main -lgtest -lrapidcheck
 
 $(BUILD)/bin/rankcheck-cpu-only: $(CLI) $(COMMON) $(NO_CUDA)
+	$(call step,link) $(LINK) $(LIBS)
+
+$(BUILD)/bin/large-message: $(call objects,tests/large/message.cpp) $(COMMON) $(NO_CUDA)
 	$(call step,link) $(LINK) $(LIBS)
 
 $(BUILD)/bin/planted: $(patsubst %.cu,$(BUILD)/obj/%.emulated.o,$(call objects,$(PLANTED_SOURCES))) $(SIM_LIBRARY)

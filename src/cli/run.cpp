@@ -1,5 +1,6 @@
 #include "cli/command.h"
-#include "run/runner.h"
+#include "run/dry_run.h"
+#include "run/job.h"
 
 namespace rankcheck::cli {
 
@@ -32,6 +33,8 @@ RunOptions read_run_options(const Options& options) {
     run.rerun = static_cast<Rerun>(options.choice("rerun", rerun_names()));
     if (options.has("rerun") && !run.repeat && !run.duration)
         bad_input("--rerun is for a soak; add --repeat or --duration");
+    if (options.has("ranks") && !options.has("dry-run"))
+        bad_input("--ranks is for --dry-run; start a job with mpirun -n N");
     return run;
 }
 
@@ -47,6 +50,8 @@ Command run_command() {
         {"rerun", "bits|judge|off", "what a soak's second run must give: the same bits (default), or a pass"},
         {"keep", "all|golden|failed|none", "which HDF5 files to write (default all)"},
         {"goldens", "DIR", "reuse what `rankcheck golden` or an earlier run wrote"},
+        {"dry-run", "", "only show the memory, disk and time that the run would take"},
+        {"ranks", "N", "with --dry-run and no launcher: for a job of this size"},
         {"resume", "", "go on from the last whole case in --out"},
         {"out", "DIR", "a new or empty folder (default: a new one under results/)"}};
     return {.name = "run",
@@ -57,12 +62,21 @@ Command run_command() {
             .run =
                 [](const Options& options, Control* control) {
                     RunOptions run;
-                    control->together([&] { run = read_run_options(options); });
-                    return run_cases(*control, run);
+                    std::optional<int> ranks;
+                    control->together([&] {
+                        run = read_run_options(options);
+                        ranks = read_ranks(options);
+                    });
+                    // Ranks that disagree would wait for each other in different steps.
+                    require_same_everywhere(*control, options.has("dry-run") ? "dry" : "");
+                    if (!options.has("dry-run")) return run_cases(*control, run);
+                    dry_run(*control, run, ranks);
+                    return ExitCode::Pass;
                 },
             .report_early =
                 [](const Options& options, const Incident& incident) {
-                    report_before_the_run(options.command(), options.text("out"), incident);
+                    if (!options.has("dry-run"))
+                        report_before_the_run(options.command(), options.text("out"), incident);
                 }};
 }
 

@@ -280,6 +280,7 @@ void Control::finish(ExitCode code) {
     if (broken_) {
         // A launcher kills all ranks when one exits, so the one with the message goes first.
         if (rank_ != 0) std::this_thread::sleep_for(std::chrono::duration<double>(2 * kGraceSeconds));
+        abort_under_hydra(code);
         std::_Exit(static_cast<int>(code));
     }
     const progress::Doing ending(Activity::Working, "the end of MPI");

@@ -14,6 +14,7 @@
 #include <thread>
 #include <utility>
 
+#include "comm/launcher.h"
 #include "comm/roll_call.h"
 #include "comm/signals.h"
 
@@ -268,6 +269,7 @@ class Watchdog::Thread {
         } catch (const std::exception& error) {
             dprintf(fileno(stderr), "rankcheck: %s\n", error.what());
         }
+        if (!hosts_.empty()) abort_under_hydra(ExitCode::CouldNotRun);
         for (int peer = 0; post_ && peer < size(); ++peer) post_->send(peer, kExit);
         for (int round = 0; post_ && round < 20 && !post_->all_sent(); ++round) {
             post_->collect();

@@ -95,6 +95,22 @@ std::string suggest(std::string_view word, const Names& known) {
     return fmt::format("choose from: {}{}", printable(join(listed, ", ")), known.size() > kMostListed ? ", ..." : "");
 }
 
+bool is_nested_too_deeply(std::string_view json) {
+    constexpr int kDeepest = 32;
+    int depth = 0;
+    bool quoted = false;
+    for (size_t i = 0; i < json.size() && depth <= kDeepest; ++i) {
+        if (json[i] == '\\') {
+            ++i;
+        } else if (json[i] == '"') {
+            quoted = !quoted;
+        } else if (!quoted) {
+            depth += json[i] == '[' || json[i] == '{' ? 1 : json[i] == ']' || json[i] == '}' ? -1 : 0;
+        }
+    }
+    return depth > kDeepest;
+}
+
 std::string byte_size(double bytes) {
     constexpr std::array kUnits = {"B", "KiB", "MiB", "GiB", "TiB", "PiB"};
     size_t unit = 0;

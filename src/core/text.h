@@ -23,6 +23,9 @@ std::string shell_line(const Names& words);
 // "did you mean 'x'?" if one of `known` is near `word`, else the list of choices.
 std::string suggest(std::string_view word, const Names& known);
 
+// Whether JSON is nested more deeply than any of ours. Copying or printing such a tree would overflow the stack.
+bool is_nested_too_deeply(std::string_view json);
+
 // "1.5 GiB".
 std::string byte_size(double bytes);
 

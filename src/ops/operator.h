@@ -35,6 +35,9 @@ struct Work {
     double golden_values = 0;     // inputs that it reads
     int64_t golden_elements = 0;  // in each term that it keeps
     int golden_terms = 2;
+
+    // In FLOP. Making and reading a value takes about as long as 100.
+    double golden_cost() const { return golden_flops + 100 * golden_values; }
 };
 
 // What an operator runs on. Its buffers are its inputs, its workspace and "out".

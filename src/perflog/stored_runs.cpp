@@ -94,11 +94,8 @@ bool begins_as_json(std::string_view text) {
 std::vector<StoredSweep> sweeps_from_json(const std::string& text, const std::string& name) {
     std::vector<StoredSweep> sweeps;
     try {
-        // Copying a value recurses, so a depth that no run has is refused.
-        const Json json = Json::parse(text, [](int depth, Json::parse_event_t, const Json&) {
-            if (depth > 32) bad_input("it is nested too deeply");
-            return true;
-        });
+        if (is_nested_too_deeply(text)) bad_input("it is nested too deeply");
+        const Json json = Json::parse(text);
         if (!json.is_array()) return {stored_sweep(json)};
         for (const Json& each : json) sweeps.push_back(stored_sweep(each));
     } catch (const std::bad_alloc&) {

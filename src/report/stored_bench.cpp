@@ -9,13 +9,6 @@ namespace {
 
 using BenchJson = nlohmann::json;
 
-// Printing a value recurses, so a depth that no sweep has is refused.
-bool is_shallow(const BenchJson& json, int depth_left) {
-    if (!json.is_structured()) return true;
-    return depth_left > 0 && std::all_of(json.begin(), json.end(),
-                                         [&](const BenchJson& each) { return is_shallow(each, depth_left - 1); });
-}
-
 std::string text_in(const BenchJson& json, const char* key) {
     return json.contains(key) && !json.at(key).is_null() ? json.at(key).get<std::string>() : "";
 }
@@ -177,8 +170,8 @@ Account account_of_bench(const BenchJson& json, const Bandwidth& bandwidth) {
 
 StoredBench parse_bench(const std::string& text, const std::string& path) {
     try {
+        if (is_nested_too_deeply(text)) bad_input("it is nested too deeply");
         BenchJson json = BenchJson::parse(text);
-        if (!is_shallow(json, 16)) bad_input("it is nested too deeply");
         Bandwidth bandwidth = take_bandwidth(json, "it");
         return {account_of_bench(json, bandwidth), std::move(bandwidth)};
     } catch (const std::bad_alloc&) {

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/csv.h"
+#include "report/markup.h"
 
 namespace rankcheck {
 namespace {
@@ -139,6 +140,7 @@ class RunReader {
             .table_pass = cell("table_pass") == "True"};
         row.verdict.metrics.rel_l2 = or_zero("rel_l2");
         row.verdict.shares.coverage = or_zero("coverage");
+        row.measured = row.verdict.status == Status::Skipped || figure("mae").has_value();
         row.tflops = figure("tflop_per_s");
         row.gbps = figure("gb_per_s");
         row.bounded = figure("bound_ratio").has_value();
@@ -199,22 +201,11 @@ class RunReader {
 }  // namespace
 
 RunResult parse_run(const std::string& summary, const std::string& csv, const std::string& folder) {
-    constexpr int kDeepest = 32;
+    if (is_nested_too_deeply(summary))
+        bad_input("{}/summary.json is nested too deeply to be the summary of a run", printable(folder));
     try {
-        // A deep tree would overflow the stack when it is copied.
-        int depth = 0;
-        bool quoted = false;
-        for (size_t i = 0; i < summary.size(); ++i) {
-            if (summary[i] == '\\')
-                ++i;
-            else if (summary[i] == '"')
-                quoted = !quoted;
-            else if (!quoted)
-                depth += summary[i] == '[' || summary[i] == '{' ? 1 : summary[i] == ']' || summary[i] == '}' ? -1 : 0;
-            if (depth > kDeepest)
-                bad_input("{}/summary.json is nested too deeply to be the summary of a run", printable(folder));
-        }
-        return RunReader(csv, folder).read(Stored::parse(summary));
+        // A comparison is named after its file, whose bytes only results.csv keeps as they were.
+        return RunReader(valid_utf8(csv), folder).read(Stored::parse(summary));
     } catch (const Stored::exception& error) {
         bad_input("{}/summary.json is not the summary of a run: {}", printable(folder), printable(error.what()));
     }

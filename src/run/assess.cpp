@@ -15,7 +15,6 @@ constexpr double kLargestRoundingLoss = 0.1;
 
 // Looking for a cause computes several more goldens on each failing rank, some in plain loops.
 constexpr double kMostFlopsForHints = 2e10;
-constexpr double kFlopsPerValue = 100;
 
 }  // namespace
 
@@ -62,9 +61,8 @@ void explain_with_case(RankResult& row, const Expectation& expectation, std::spa
                        const Plan& plan, const Inputs& inputs) {
     if (row.verdict.status != Status::Fail || row.verdict.shares.largest() <= 1) return;
     const int rank = row.rank % plan.ranks();
-    const Work work = plan.op().work(rank);
     const double repeats = plan.op().shares_golden() ? plan.ranks() : 1;
-    const bool affordable = repeats * (work.golden_flops + kFlopsPerValue * work.golden_values) < kMostFlopsForHints;
+    const bool affordable = repeats * plan.op().work(rank).golden_cost() < kMostFlopsForHints;
     if (affordable && plan.type().same_on_all_ranks) {
         row.diagnosis =
             describe_error(expectation, actual,

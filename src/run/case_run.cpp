@@ -1,6 +1,8 @@
 #include "run/case_run.h"
 
 #include <algorithm>
+#include <chrono>
+#include <utility>
 
 #include "report/messages.h"
 #include "run/assess.h"
@@ -68,6 +70,10 @@ CaseRun::CaseRun(Control& control, Machine& machine, const Plan& plan, const Imp
       transport_(machine.transport(plan.ranks())),
       inputs_(plan.inputs(settings_.seed, control.rank())),
       result_(result_for(plan, "")) {
+    auto lap = [last = std::chrono::steady_clock::now()]() mutable {
+        const auto start = std::exchange(last, std::chrono::steady_clock::now());
+        return std::chrono::duration<double>(last - start).count();
+    };
     progress::enter_step("inputs");
     control_.together(in_case(plan, [&] {
         own_ = read_inputs(inputs_, transport_.rank());
@@ -75,6 +81,8 @@ CaseRun::CaseRun(Control& control, Machine& machine, const Plan& plan, const Imp
             require_same_case(settings_.goldens, plan, settings_.seed, control_.rank(), &own_);
     }));
     execute();
+    seconds_.run = trial_->time_us() / 1e6;
+    seconds_.inputs = lap() - seconds_.run;
     progress::enter_step("golden");
     const bool shares = settings_.goldens.empty() && plan.op().shares_golden();
     if (shares) expectation_ = share_golden(control_, plan.ranks(), plan, inputs_);
@@ -83,7 +91,9 @@ CaseRun::CaseRun(Control& control, Machine& machine, const Plan& plan, const Imp
                        : settings_.goldens.empty() ? plan.expect(inputs_, transport_.rank())
                                                    : read_expectation(settings_.goldens, control_.rank());
     }));
+    seconds_.golden = lap();
     judge_output();
+    seconds_.verdict = lap();
     if (passed_ && settings_.rerun != Rerun::Off) rerun();
 
     result_.rows = from_messages<RankResult>(control_.gather(to_message(row_)));

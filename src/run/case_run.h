@@ -18,6 +18,16 @@ struct CaseSettings {
     Rerun rerun = Rerun::Off;
 };
 
+// A figure for each step of a case.
+struct StepCosts {
+    double inputs = 0;  // with their upload
+    double run = 0;
+    double golden = 0;
+    double verdict = 0;
+
+    double sum() const { return inputs + run + golden + verdict; }
+};
+
 // Every method but the accessors is collective.
 class CaseRun {
   public:
@@ -29,6 +39,7 @@ class CaseRun {
 
     bool passed() const { return passed_; }  // on all ranks
     bool fault_applied() const { return fault_applied_; }
+    const StepCosts& seconds() const { return seconds_; }  // of the first run
 
     // Writes this rank's HDF5 file. Talks to no other rank.
     void save(const std::string& case_folder, bool with_actual) const;
@@ -52,6 +63,7 @@ class CaseRun {
     std::vector<double> actual_;
     RankResult row_;
     CaseResult result_;
+    StepCosts seconds_;
     bool passed_ = false;
     bool fault_applied_ = false;
 };

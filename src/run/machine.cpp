@@ -144,7 +144,9 @@ void Machine::choose_transport(const MachineRequest& request) {
     }
     control_.together([&] {
         if (nccl_ && nccl_version().empty()) {
-            could_not_run("no NCCL library was found; set NCCL_HOME, or pass --transport mpi");
+            could_not_run(
+                "no NCCL library was found; put it on LD_LIBRARY_PATH (NCCL_HOME in the bundle), or pass --transport "
+                "mpi");
         }
         // Either variable lets NCCL put several ranks on one GPU.
         const bool permitted =

@@ -15,7 +15,7 @@ namespace {
 template <class Number>
 std::string stored_as(DType dtype, const std::vector<Number>& values) {
     std::string bytes(values.size() * size_of(dtype), '\0');
-    for (int64_t i = 0; i < std::ssize(values); ++i) store(dtype, bytes.data(), i, values[i]);
+    for (int64_t i = 0; i < std::ssize(values); ++i) store(dtype, bytes.data(), i, static_cast<double>(values[i]));
     return bytes;
 }
 
@@ -31,7 +31,10 @@ void export_npy(const std::string& folder, int rank, const std::vector<HostInput
                    npy_header(spec.shape, dtype) + stored_as(dtype, values));
     }
     write_text(fmt::format("{}/golden_{}.npy", folder, rank),
-               npy_header(golden.shape, DType::Fp64) + stored_as(DType::Fp64, golden.reference()));
+               npy_header(golden.golden_shape(), DType::Fp64) + stored_as(DType::Fp64, golden.reference()));
+    if (golden.row_of.empty()) return;
+    write_text(fmt::format("{}/golden_rows_{}.npy", folder, rank),
+               npy_header(golden.rows_shape(), DType::Int32) + stored_as(DType::Int32, golden.row_of));
 }
 
 void export_safetensors(const std::string& folder, int rank, std::vector<HostInput> inputs, const Expectation& golden) {
@@ -44,8 +47,11 @@ void export_safetensors(const std::string& folder, int rank, std::vector<HostInp
     std::string bytes = safetensors_header(listed);
     for (const auto& [spec, values] : inputs) bytes += stored_as(spec.dtype, values);
     write_text(fmt::format("{}/inputs_{}.safetensors", folder, rank), bytes);
-    write_text(fmt::format("{}/golden_{}.safetensors", folder, rank),
-               safetensors_header({{"out", golden.shape, DType::Fp64}}) + stored_as(DType::Fp64, golden.reference()));
+    listed = {{"out", golden.golden_shape(), DType::Fp64}};
+    if (!golden.row_of.empty()) listed.push_back({"rows", golden.rows_shape(), DType::Int32});
+    write_text(fmt::format("{}/golden_{}.safetensors", folder, rank), safetensors_header(listed) +
+                                                                          stored_as(DType::Fp64, golden.reference()) +
+                                                                          stored_as(DType::Int32, golden.row_of));
 }
 
 void export_cann(const CannFolder& folder, const Plan& plan, int rank, const std::vector<HostInput>& inputs,

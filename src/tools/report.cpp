@@ -2,8 +2,7 @@
 
 #include "io/file.h"
 #include "report/documents.h"
-#include "report/markup.h"
-#include "report/stored_run.h"
+#include "run/run_folder.h"
 
 namespace rankcheck {
 namespace {
@@ -37,10 +36,7 @@ void rebuild_reports(const std::string& folder, const Names& sweeps) {
     RunResult run;
     Account account;
     if (exists(folder + "/summary.json")) {
-        // A comparison is named after its file, whose bytes only results.csv keeps as they were.
-        const std::string csv = folder + "/results.csv";
-        const std::string summary = read_text(folder + "/summary.json");
-        run = parse_run(summary, exists(csv) ? valid_utf8(read_text(csv)) : "", folder);
+        run = read_run(folder);
         account = account_of(run);
     } else if (exists(folder + "/bench.json")) {
         StoredBench bench = read_bench_folder(folder);
