@@ -10,8 +10,6 @@
 namespace rankcheck {
 namespace {
 
-using Quad = std::array<double, 4>;
-
 double unit_interval(uint32_t word) {
     return (word + 0.5) * 0x1p-32;
 }
@@ -42,20 +40,11 @@ std::array<double, 2> normal_pair(uint32_t radius, uint32_t angle) {
     return {signed_length * cosine, signed_length * sine};
 }
 
-template <class MakeQuad>
-void fill_by_quads(int64_t offset, std::span<double> values, const MakeQuad& make) {
-    Quad quad{};
-    for (int64_t i = 0; i < std::ssize(values); ++i) {
-        const int64_t index = offset + i;
-        if (i == 0 || index % 4 == 0) quad = make(index / 4);
-        values[i] = quad[index % 4];
-    }
-}
-
 }  // namespace
 
-Random::Random(uint64_t seed, int rank, std::string_view stream)
-    : seed_(seed), rank_(static_cast<uint32_t>(rank)), stream_(static_cast<uint32_t>(digest(stream))) {}
+uint32_t Random::number_of(std::string_view stream) {
+    return static_cast<uint32_t>(digest(stream));
+}
 
 std::array<uint32_t, 4> Random::block(int64_t counter) const {
     const philox4x32_ctr_t input = {
@@ -69,20 +58,14 @@ uint32_t Random::bits(int64_t index) const {
     return block(index / 4)[index % 4];
 }
 
-void Random::uniform(int64_t offset, std::span<double> values) const {
-    fill_by_quads(offset, values, [this](int64_t counter) {
-        const auto words = block(counter);
-        return Quad{unit_interval(words[0]), unit_interval(words[1]), unit_interval(words[2]), unit_interval(words[3])};
-    });
+double Random::uniform_at(int64_t index) const {
+    return unit_interval(bits(index));
 }
 
-void Random::normal(int64_t offset, std::span<double> values) const {
-    fill_by_quads(offset, values, [this](int64_t counter) {
-        const auto words = block(counter);
-        const auto first = normal_pair(words[0], words[1]);
-        const auto second = normal_pair(words[2], words[3]);
-        return Quad{first[0], first[1], second[0], second[1]};
-    });
+double Random::normal_at(int64_t index) const {
+    const auto words = block(index / 4);
+    const int64_t pair = index % 4 / 2;
+    return normal_pair(words[2 * pair], words[2 * pair + 1])[index % 2];
 }
 
 }  // namespace rankcheck

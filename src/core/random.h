@@ -12,10 +12,20 @@ namespace rankcheck {
 // alone, since two nodes' math libraries may round log or cos differently and a golden remakes its peers' inputs.
 class Random {
   public:
-    Random(uint64_t seed, int rank, std::string_view stream);
+    Random(uint64_t seed, int rank, std::string_view stream) : Random(seed, rank, number_of(stream)) {}
 
+    // For a stream that is opened many times.
+    static uint32_t number_of(std::string_view stream);
+    Random(uint64_t seed, int rank, uint32_t stream)
+        : seed_(seed), rank_(static_cast<uint32_t>(rank)), stream_(stream) {}
+
+    // These define the streams.
     uint32_t bits(int64_t index) const;
-    void uniform(int64_t offset, std::span<double> values) const;  // in (0, 1)
+    double uniform_at(int64_t index) const;  // in (0, 1)
+    double normal_at(int64_t index) const;
+
+    // The same values, a vector at a time.
+    void uniform(int64_t offset, std::span<double> values) const;
     void normal(int64_t offset, std::span<double> values) const;
 
   private:

@@ -98,29 +98,4 @@ void store(DType type, void* array, int64_t index, double value) {
     }
 }
 
-void load_array(DType type, const void* array, std::span<double> values) {
-    const auto each = [&](const auto& value_at) {
-        for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = value_at(i);
-    };
-    const auto as_float = [](uint64_t bits) { return std::bit_cast<float>(static_cast<uint32_t>(bits)); };
-    switch (type) {
-        case DType::Fp64: return each([&](int64_t i) { return std::bit_cast<double>(load_word<uint64_t>(array, i)); });
-        case DType::Fp32: return each([&](int64_t i) { return as_float(load_word<uint32_t>(array, i)); });
-        case DType::Bf16: return each([&](int64_t i) { return as_float(load_word<uint16_t>(array, i) << 16); });
-        default: return each([&](int64_t i) { return load(type, array, i); });
-    }
-}
-
-Bytes pack(DType type, std::span<const float> values) {
-    Bytes bytes(values.size() * size_of(type));
-    for (int64_t i = 0; i < std::ssize(values); ++i) store(type, bytes.data(), i, values[i]);
-    return bytes;
-}
-
-std::vector<float> unpack(DType type, std::span<const std::byte> bytes) {
-    std::vector<float> values(bytes.size() / size_of(type));
-    for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = static_cast<float>(load(type, bytes.data(), i));
-    return values;
-}
-
 }  // namespace rankcheck

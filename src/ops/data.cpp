@@ -1,5 +1,6 @@
 #include "ops/data.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "core/random.h"
@@ -10,44 +11,88 @@ namespace {
 constexpr int64_t kOutlierSpacing = 97;  // prime, so that outliers fall on a different lane in each group
 constexpr int64_t kRepeatedTokens = 3;
 
-// Walks the values of `dtype` between 1/16 and 16, of both signs, in a cycle of prime length, so that no
-// stride of a tensor maps it onto itself.
-double position_code(DType dtype, int rank, int64_t index) {
-    const int64_t period = dtype == DType::Bf16 ? 2039 : dtype == DType::Fp16 ? 16381 : 134217689;
-    const int64_t step = period * 5 / 8;
-    const int64_t code = (index + rank * (period * 382 / 1000)) % period * step % period;
-    return (code % 2 == 0 ? 1 : -1) * decode(dtype, encode(dtype, 0x1p-4) + code / 2);
+void amplify(std::span<double> values, double gain) {
+    for (double& value : values) value *= gain;
 }
 
-// One channel moves all of a row's scores to +100 or -100. Unmasked padding scores 0, and exp(100) overflows.
-double offset_score_value(const DataRequest& request, int64_t index, double normal) {
-    if (index % request.width != 0) return normal;
-    const double size = std::sqrt(100 * std::sqrt(static_cast<double>(request.width)));
-    return request.role == Role::Query && index / request.token % 2 == 0 ? -size : size;
-}
-
-double query_or_key_value(const DataRequest& request, int64_t index, double normal) {
-    switch (request.kind) {
-        case DataKind::Peaked: return request.role == Role::Query ? 4 * normal : normal;
-        case DataKind::Outliers: return index % request.width == 0 ? 4 * normal : normal;
-        case DataKind::OffsetScores: return offset_score_value(request, index, normal);
-        default: return normal;
+// Calls visit(row, column, part) with the part of each row that `values` holds, and the column at which it starts.
+template <class Visit>
+void for_each_row(int64_t width, int64_t offset, std::span<double> values, const Visit& visit) {
+    for (int64_t row = offset / width, column = offset % width; !values.empty(); ++row, column = 0) {
+        const int64_t count = std::min(width - column, std::ssize(values));
+        visit(row, column, values.first(count));
+        values = values.subspan(count);
     }
 }
 
-double payload_value(const DataRequest& request, int rank, int64_t index, double normal) {
-    const int64_t column = index % request.width;
-    const int64_t group = index / request.width * ceil_div(request.width, request.group) + column / request.group;
+// Amplifies the columns `first`, `first + spacing` and so on.
+void amplify_columns(int64_t width, int64_t offset, std::span<double> values, int64_t first, int64_t spacing,
+                     double gain) {
+    for_each_row(width, offset, values, [=](int64_t /*row*/, int64_t column, std::span<double> part) {
+        for (int64_t i = (first + spacing - column % spacing) % spacing; i < std::ssize(part); i += spacing) {
+            part[i] *= gain;
+        }
+    });
+}
+
+// Walks the values of `dtype` between 1/16 and 16, of both signs, in a cycle of prime length, so that no
+// stride of a tensor maps it onto itself.
+void write_position_codes(DType dtype, const Draw& draw, std::span<double> values) {
+    const int64_t period = dtype == DType::Bf16 ? 2039 : dtype == DType::Fp16 ? 16381 : 134217689;
+    const int64_t step = period * 5 / 8;
+    const uint64_t least = encode(dtype, 0x1p-4);
+    int64_t code = (draw.offset + draw.rank * (period * 382 / 1000)) % period * step % period;
+    for (double& value : values) {
+        value = (code % 2 == 0 ? 1 : -1) * decode(dtype, least + code / 2);
+        code += code + step < period ? step : step - period;
+    }
+}
+
+// One channel moves all of a row's scores to +100 or -100. Unmasked padding scores 0, and exp(100) overflows.
+void offset_scores(const DataRequest& request, int64_t offset, std::span<double> values) {
+    const double size = std::sqrt(100 * std::sqrt(static_cast<double>(request.width)));
+    for_each_row(request.width, offset, values, [&](int64_t row, int64_t column, std::span<double> part) {
+        if (column != 0) return;
+        part[0] = request.role == Role::Query && row * request.width / request.token % 2 == 0 ? -size : size;
+    });
+}
+
+void zero_some_groups(const DataRequest& request, const Draw& draw, std::span<double> values) {
+    const int64_t per_row = ceil_div(request.width, request.group);
+    for_each_row(request.width, draw.offset, values, [&](int64_t row, int64_t column, std::span<double> part) {
+        for_each_row(request.group, column, part, [&](int64_t in_row, int64_t /*start*/, std::span<double> members) {
+            const int64_t group = row * per_row + in_row;
+            if (group % 7 == 1 || group % 11 == 2 + draw.rank % 9) std::fill(members.begin(), members.end(), 0);
+        });
+    });
+}
+
+// These two turn normal values into those of the kind.
+void shape_query_or_key(const DataRequest& request, int64_t offset, std::span<double> values) {
+    if (request.kind == DataKind::Peaked && request.role == Role::Query) amplify(values, 4);
+    if (request.kind == DataKind::Outliers) amplify_columns(request.width, offset, values, 0, request.width, 4);
+    if (request.kind == DataKind::OffsetScores) offset_scores(request, offset, values);
+}
+
+void shape_payload(const DataRequest& request, const Draw& draw, std::span<double> values) {
     switch (request.kind) {
-        case DataKind::Outliers: return column % kOutlierSpacing == 5 % request.width ? 100 * normal : normal;
-        case DataKind::ZeroGroups: return group % 7 == 1 || group % 11 == 2 + rank % 9 ? 0 : normal;
-        case DataKind::Position: return position_code(request.dtype, rank, index);
+        case DataKind::Outliers:
+            return amplify_columns(request.width, draw.offset, values, 5 % request.width, kOutlierSpacing, 100);
+        case DataKind::ZeroGroups: return zero_some_groups(request, draw, values);
+        case DataKind::Position: return write_position_codes(request.dtype, draw, values);
         case DataKind::Peaked:
-            return request.role == Role::Payload && column % request.group == 0 ? 64 * normal : normal;
-        case DataKind::NearEqual: return 256 * (1 + 32 * unit_roundoff(request.dtype) * normal);
-        case DataKind::Subnormal: return 2 * smallest_subnormal(request.dtype) * normal;
-        case DataKind::Constant: return 0.7 + 0.1 * (rank % 32);
-        default: return data_gain(request.kind, request.dtype) * normal;
+            if (request.role == Role::Payload)
+                amplify_columns(request.width, draw.offset, values, 0, request.group, 64);
+            return;
+        case DataKind::NearEqual:
+            amplify(values, 32 * unit_roundoff(request.dtype));
+            for (double& value : values) value = 256 * (1 + value);
+            return;
+        case DataKind::Subnormal: return amplify(values, 2 * smallest_subnormal(request.dtype));
+        case DataKind::Constant: return std::fill(values.begin(), values.end(), 0.7 + 0.1 * (draw.rank % 32));
+        case DataKind::Tiny:
+        case DataKind::Huge: return amplify(values, data_gain(request.kind, request.dtype));
+        default: return;
     }
 }
 
@@ -66,8 +111,8 @@ double data_gain(DataKind kind, DType dtype) {
 }
 
 Generator data_generator(const DataRequest& request) {
-    return [request](const Draw& draw, std::span<double> values) {
-        const Random random(draw.seed, draw.rank, request.stream);
+    return [request, stream = Random::number_of(request.stream)](const Draw& draw, std::span<double> values) {
+        const Random random(draw.seed, draw.rank, stream);
         if (request.kind == DataKind::Uniform) return random.uniform(draw.offset, values);
         if (request.kind == DataKind::Repeated) {
             const int64_t period = kRepeatedTokens * request.token;
@@ -79,11 +124,10 @@ Generator data_generator(const DataRequest& request) {
             return;
         }
         random.normal(draw.offset, values);
-        if (request.kind == DataKind::Normal) return;
-        const bool scores = request.role == Role::Query || request.role == Role::Key;
-        for (int64_t i = 0; i < std::ssize(values); ++i) {
-            values[i] = scores ? query_or_key_value(request, draw.offset + i, values[i])
-                               : payload_value(request, draw.rank, draw.offset + i, values[i]);
+        if (request.role == Role::Query || request.role == Role::Key) {
+            shape_query_or_key(request, draw.offset, values);
+        } else {
+            shape_payload(request, draw, values);
         }
     };
 }

@@ -1,8 +1,10 @@
 #include "ops/inputs.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
+#include "core/convert.h"
 #include "core/digest.h"
 #include "core/parallel.h"
 
@@ -10,12 +12,18 @@ namespace rankcheck {
 namespace {
 
 constexpr int64_t kBlock = 1 << 14;  // elements handled at a time
+constexpr int64_t kPiece = 1 << 11;  // of them in fp64, which stay in the first-level cache
 
 // An integer mask keeps only what fp32 holds exactly. Any value but 0 shows its key.
 double as_given_to_operator(const InputSpec& spec, double value) {
     if (spec.dtype == DType::Bool) return value != 0 ? 1 : 0;
     if (spec.dtype == DType::Int32) return std::clamp(value, -0x1p24, 0x1p24);
     return round_to(spec.dtype, value);
+}
+
+void give_to_operator(const InputSpec& spec, std::span<const double> raw, std::span<float> values) {
+    if (spec.dtype != DType::Bool && spec.dtype != DType::Int32) return round_array(spec.dtype, raw, values);
+    for (size_t i = 0; i < raw.size(); ++i) values[i] = static_cast<float>(as_given_to_operator(spec, raw[i]));
 }
 
 // Empty if the value will do.
@@ -50,13 +58,17 @@ const InputSpec& Inputs::spec(std::string_view name, int rank) const {
 
 void Inputs::read(std::string_view name, int rank, int64_t offset, std::span<float> values) const {
     const InputSpec& input = spec(name, rank);
-    std::vector<double> raw(values.size());
-    if (files_.has(name)) {
-        files_.get(input.name, rank).read(offset, raw);
-    } else {
-        input.generate({seed_, first_rank_ + rank, first_rank_, offset}, raw);
+    const StoredTensor* file = files_.has(name) ? &files_.get(input.name, rank) : nullptr;
+    std::array<double, kPiece> buffer;
+    for (int64_t done = 0; done < std::ssize(values); done += kPiece) {
+        const std::span<double> raw = std::span(buffer).first(std::min(kPiece, std::ssize(values) - done));
+        if (file != nullptr) {
+            file->read(offset + done, raw);
+        } else {
+            input.generate({seed_, first_rank_ + rank, first_rank_, offset + done}, raw);
+        }
+        give_to_operator(input, raw, values.subspan(done, raw.size()));
     }
-    for (size_t i = 0; i < raw.size(); ++i) values[i] = static_cast<float>(as_given_to_operator(input, raw[i]));
 }
 
 std::vector<float> Inputs::whole(std::string_view name, int rank) const {
@@ -92,10 +104,15 @@ void Inputs::check_files(int rank) const {
         }
         const int64_t count = elements(input.shape);
         std::vector<double> block;
+        std::vector<float> given;
         for (int64_t offset = 0; offset < count; offset += kBlock) {
             block.resize(std::min(kBlock, count - offset));
             file.read(offset, block);
+            given.resize(block.size());
+            give_to_operator(input, block, given);
+            const bool may_round = input.reading != InputSpec::Reading::Exact;
             for (int64_t i = 0; i < std::ssize(block); ++i) {
+                if (std::isfinite(block[i]) && std::isfinite(given[i]) && (may_round || given[i] == block[i])) continue;
                 const std::string objection = objection_to(input, block[i]);
                 if (objection.empty()) continue;
                 files_.keys().fail(input.name, "input {}: {} holds {} at {}, {}", input.name, printable(file.name()),
