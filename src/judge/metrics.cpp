@@ -6,7 +6,8 @@
 
 namespace rankcheck {
 
-void MetricSums::add(std::span<const double> actual, std::span<const double> reference, std::span<const double> exact) {
+void MetricSums::add_plainly(std::span<const double> actual, std::span<const double> reference,
+                             std::span<const double> exact) {
     MetricSums sums = *this;  // a local cannot alias the values, and so stays in registers
     for (size_t i = 0; i < actual.size(); ++i) {
         const double a = actual[i];
@@ -27,6 +28,20 @@ void MetricSums::add(std::span<const double> actual, std::span<const double> ref
     }
     sums.count_ += std::ssize(actual);
     *this = sums;
+}
+
+void MetricSums::merge(const MetricSums& other) {
+    count_ += other.count_;
+    matching_infinities_ += other.matching_infinities_;
+    errors_ += other.errors_;
+    largest_error_ = std::max(largest_error_, other.largest_error_);
+    error_squares_ += other.error_squares_;
+    magnitudes_ += other.magnitudes_;
+    dot_ += other.dot_;
+    actual_squares_ += other.actual_squares_;
+    reference_squares_ += other.reference_squares_;
+    loss_squares_ += other.loss_squares_;
+    exact_squares_ += other.exact_squares_;
 }
 
 Metrics MetricSums::metrics() const {

@@ -26,6 +26,9 @@ class MetricSums {
   public:
     // `reference` is rounded to the output type already.
     void add(std::span<const double> actual, std::span<const double> reference, std::span<const double> exact);
+    // The same, an element at a time. The sums differ from add()'s only in their order.
+    void add_plainly(std::span<const double> actual, std::span<const double> reference, std::span<const double> exact);
+    void merge(const MetricSums& other);
 
     Metrics metrics() const;
     bool reference_is_zero() const { return magnitudes_ == 0; }

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "judge/closeness_records.h"
+
 namespace rankcheck {
 namespace {
 
@@ -27,8 +29,16 @@ std::string Tolerance::text() const {
 }
 
 void Closeness::add(std::span<const double> actual, std::span<const double> golden) {
-    for (int64_t i = 0; i < std::ssize(actual); ++i) {
-        if (actual[i] - golden[i] != 0) add_difference(seen_ + i, actual[i], golden[i]);
+    for (int64_t i = 0; i < std::ssize(actual);) {
+        const ClosenessRecords records{
+            .tolerance = tolerance_,
+            .excess = worst_.size() == kFurthestKept ? worst_.back().excess : std::min(least_.atol, tolerance_.atol),
+            .rtol = least_.rtol,
+            .share = largest_share_};
+        i += skip_to_record(records, actual.subspan(i), golden.subspan(i), outside_);
+        for (const int64_t end = std::min(i + kRecordWithin, std::ssize(actual)); i < end; ++i) {
+            if (actual[i] - golden[i] != 0) add_difference(seen_ + i, actual[i], golden[i]);
+        }
     }
     seen_ += std::ssize(actual);
 }

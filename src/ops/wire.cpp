@@ -3,7 +3,7 @@
 namespace rankcheck {
 namespace {
 
-// Calls visit(element, bit) with where each element's code begins.
+// Calls visit(element, bit) with where each element's code begins. Codes of 8 bits simply follow each other.
 template <class Visit>
 void for_each_code(const kernels::Groups& groups, const Visit& visit) {
     for (int64_t group = 0; group < groups.count; ++group) {
@@ -18,21 +18,18 @@ void for_each_code(const kernels::Groups& groups, const Visit& visit) {
 }  // namespace
 
 Bytes pack_codes(const kernels::Groups& groups, std::span<const float> values) {
+    Bytes singles = pack(groups.format, values.first(groups.elements()));
+    if (groups.layout.bits == 8) return singles;
     Bytes codes(groups.code_bytes());
-    for_each_code(groups, [&](int64_t element, int64_t bit) {
-        codes[bit / 8] |= static_cast<std::byte>(encode(groups.format, values[element]) << bit % 8);
-    });
+    for_each_code(groups, [&](int64_t element, int64_t bit) { codes[bit / 8] |= singles[element] << bit % 8; });
     return codes;
 }
 
 std::vector<float> unpack_codes(const kernels::Groups& groups, const Bytes& codes) {
-    std::vector<float> values(groups.elements());
-    const unsigned one_code = (1U << groups.layout.bits) - 1;
-    for_each_code(groups, [&](int64_t element, int64_t bit) {
-        values[element] =
-            static_cast<float>(decode(groups.format, std::to_integer<unsigned>(codes[bit / 8]) >> bit % 8 & one_code));
-    });
-    return values;
+    if (groups.layout.bits == 8) return unpack(groups.format, std::span(codes).first(groups.elements()));
+    Bytes singles(groups.elements());
+    for_each_code(groups, [&](int64_t element, int64_t bit) { singles[element] = codes[bit / 8] >> bit % 8; });
+    return unpack(groups.format, singles);
 }
 
 }  // namespace rankcheck

@@ -50,6 +50,21 @@ void append_cann_row(const CaseResult& result, Gate gate) {
                 line.insert(line.size() - 1, "\r"));
 }
 
+// The stretches do not depend on the number of threads, and so neither do the sums.
+MetricSums sum_in_stretches(const StoredTensor& actual, const StoredTensor& golden) {
+    constexpr int64_t kStretch = 1 << 18;
+    std::vector<MetricSums> parts(ceil_div(elements(actual.shape()), kStretch));
+    parallel_for(std::ssize(parts), [&](int64_t index) {
+        const auto add = [&](std::span<double> values, std::span<double> right) {
+            parts[index].add(values, right, right);
+        };
+        for_each_block(actual, golden, add, {index * kStretch, (index + 1) * kStretch});
+    });
+    MetricSums sums;
+    for (const MetricSums& part : parts) sums.merge(part);
+    return sums;
+}
+
 class CannChecker {
   public:
     explicit CannChecker(const CannOptions& options)
@@ -92,22 +107,19 @@ class CannChecker {
 
     // A rank that cannot be read fails, and the others are still judged.
     void for_each_rank(CaseResult& result, const std::function<RankResult(int)>& judge_rank) const {
-        parallel_for(options_.ranks, [&](int64_t index) {
-            const auto rank = static_cast<int>(index);
+        for (int rank = 0; rank < options_.ranks; ++rank) {
             try {
                 result.rows[rank] = judge_rank(rank);
             } catch (const Error& error) {
                 result.rows[rank] = unreadable(rank, error);
             }
-        });
+        }
     }
 
     void check_by_table(CaseResult& result) const {
         for_each_rank(result, [&](int rank) {
-            MetricSums sums;
-            for_each_block(
-                *open(CannFolder::kActual, rank), *open(CannFolder::kGolden, rank),
-                [&](std::span<double> actual, std::span<double> golden) { sums.add(actual, golden, golden); });
+            const MetricSums sums =
+                sum_in_stretches(*open(CannFolder::kActual, rank), *open(CannFolder::kGolden, rank));
             RankResult row{.rank = rank, .timestamp = timestamp_now(), .bounded = false};
             Verdict& verdict = row.verdict;
             verdict.metrics = sums.metrics();

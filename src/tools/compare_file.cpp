@@ -2,6 +2,7 @@
 #include <cmath>
 #include <filesystem>
 
+#include "core/convert.h"
 #include "core/digest.h"
 #include "io/tensor_file.h"
 #include "run/ledger.h"
@@ -51,9 +52,11 @@ struct FilePair {
     bool declared;  // `dtype` is that of --dtype, and narrower than both files'
 };
 
-void refuse_wider_values(const FilePair& pair, std::span<const double> values) {
-    for (const double value : values) {
-        if (!std::isfinite(value) || round_to(pair.dtype, value) == value) continue;
+void refuse_wider_values(const FilePair& pair, std::span<const double> values, std::span<double> rounded) {
+    round_array(pair.dtype, values, rounded);
+    for (size_t i = 0; i < values.size(); ++i) {
+        const double value = values[i];
+        if (rounded[i] == value || !std::isfinite(value)) continue;
         bad_input("--dtype is {0}, but {1} holds {2}, which is no {0} value", name_of(pair.dtype),
                   printable(pair.actual->name()), value);
     }
@@ -73,10 +76,10 @@ RankResult judge_pair(const FilePair& pair, const TableLimit& limit, const std::
     for_each_block(*pair.actual, *pair.golden, [&](std::span<double> actual, std::span<double> golden) {
         refuse_huge_integers(*pair.actual, actual);
         refuse_huge_integers(*pair.golden, golden);
-        if (pair.declared) refuse_wider_values(pair, actual);
+        rounded.resize(actual.size());
+        if (pair.declared) refuse_wider_values(pair, actual, rounded);
         const bool rounds = pair.rounding != pair.golden->dtype();
-        if (rounds) rounded.assign(golden.begin(), golden.end());
-        for (double& value : rounded) value = round_to(pair.rounding, value);
+        if (rounds) round_array(pair.rounding, golden, rounded);
         sums.add(actual, rounds ? rounded : golden, golden);
         closeness.add(actual, golden);
         digest.add(std::as_bytes(actual));

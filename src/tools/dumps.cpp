@@ -39,14 +39,13 @@ std::unique_ptr<StoredTensor> Dumps::open(int rank) const {
 }
 
 void for_each_block(const StoredTensor& actual, const StoredTensor& golden,
-                    const std::function<void(std::span<double>, std::span<double>)>& visit) {
+                    const std::function<void(std::span<double>, std::span<double>)>& visit, Range stretch) {
     constexpr int64_t kBlockLength = 1 << 14;
-    const int64_t count = elements(actual.shape());
-    std::vector<double> actual_block;
-    std::vector<double> golden_block;
-    for (int64_t offset = 0; offset < count; offset += kBlockLength) {
-        actual_block.resize(std::min(kBlockLength, count - offset));
-        golden_block.resize(actual_block.size());
+    const int64_t end = std::min(stretch.end, elements(actual.shape()));
+    const auto buffer = std::make_unique_for_overwrite<double[]>(2 * kBlockLength);
+    for (int64_t offset = stretch.begin; offset < end; offset += kBlockLength) {
+        const std::span actual_block(buffer.get(), std::min(kBlockLength, end - offset));
+        const std::span golden_block(buffer.get() + kBlockLength, actual_block.size());
         actual.read(offset, actual_block);
         golden.read(offset, golden_block);
         visit(actual_block, golden_block);

@@ -30,9 +30,10 @@ class Dumps {
     std::optional<int> ranks_;
 };
 
-// Gives `visit` the same stretch of two tensors of one size, from the first to the last.
+// Gives `visit` the same block of two tensors of one size, from the first to the last, or those within `stretch`.
 void for_each_block(const StoredTensor& actual, const StoredTensor& golden,
-                    const std::function<void(std::span<double> actual, std::span<double> golden)>& visit);
+                    const std::function<void(std::span<double> actual, std::span<double> golden)>& visit,
+                    Range stretch = {0, kMostElements});
 
 // Makes --atol and --rtol decide the row.
 void judge_by_tolerance(RankResult& row, const Closeness& closeness, const Tolerance& tolerance, int64_t count);

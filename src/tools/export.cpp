@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/convert.h"
 #include "core/rank_pattern.h"
 #include "io/file.h"
 #include "io/npy.h"
@@ -15,8 +16,12 @@ namespace {
 template <class Number>
 std::string stored_as(DType dtype, const std::vector<Number>& values) {
     std::string bytes(values.size() * size_of(dtype), '\0');
-    for (int64_t i = 0; i < std::ssize(values); ++i) store(dtype, bytes.data(), i, static_cast<double>(values[i]));
+    store_array(dtype, values, bytes.data());
     return bytes;
+}
+
+std::string stored_rows(const Expectation& golden) {
+    return stored_as(DType::Int32, std::vector<double>(golden.row_of.begin(), golden.row_of.end()));
 }
 
 // The type itself if the format has it, else one that holds its values.
@@ -34,7 +39,7 @@ void export_npy(const std::string& folder, int rank, const std::vector<HostInput
                npy_header(golden.golden_shape(), DType::Fp64) + stored_as(DType::Fp64, golden.reference()));
     if (golden.row_of.empty()) return;
     write_text(fmt::format("{}/golden_rows_{}.npy", folder, rank),
-               npy_header(golden.rows_shape(), DType::Int32) + stored_as(DType::Int32, golden.row_of));
+               npy_header(golden.rows_shape(), DType::Int32) + stored_rows(golden));
 }
 
 void export_safetensors(const std::string& folder, int rank, std::vector<HostInput> inputs, const Expectation& golden) {
@@ -51,7 +56,7 @@ void export_safetensors(const std::string& folder, int rank, std::vector<HostInp
     if (!golden.row_of.empty()) listed.push_back({"rows", golden.rows_shape(), DType::Int32});
     write_text(fmt::format("{}/golden_{}.safetensors", folder, rank), safetensors_header(listed) +
                                                                           stored_as(DType::Fp64, golden.reference()) +
-                                                                          stored_as(DType::Int32, golden.row_of));
+                                                                          stored_rows(golden));
 }
 
 void export_cann(const CannFolder& folder, const Plan& plan, int rank, const std::vector<HostInput>& inputs,
