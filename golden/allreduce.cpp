@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "core/parallel.h"
+#include "golden/allreduce_tile.h"
 
 namespace rankcheck::golden {
 namespace {
@@ -41,11 +42,6 @@ struct RankSum {
     }
 };
 
-int64_t start_of(const AllReduceProblem& problem, int64_t group) {
-    const int64_t per_row = ceil_div(problem.hidden, problem.group);
-    return group / per_row * problem.hidden + group % per_row * problem.group;
-}
-
 class GroupGolden {
   public:
     GroupGolden(const AllReduceProblem& problem, int64_t index, int64_t first_element, Expectation& result)
@@ -73,9 +69,7 @@ class GroupGolden {
     }
 
     void ring() {
-        const int64_t groups = problem_.rows * ceil_div(problem_.hidden, problem_.group);
-        int chunk = 0;
-        while (!even_part(groups, problem_.ranks, chunk).holds(index_)) ++chunk;
+        const int chunk = ring_chunk_of(problem_, index_);
         Group carried(values_.size());
         for (int hop = 1; hop <= problem_.ranks; ++hop) {
             const Group own = read((chunk + hop) % problem_.ranks);
@@ -144,6 +138,31 @@ class GroupGolden {
     std::vector<float> values_;
 };
 
+Range groups_wanted(const AllReduceProblem& problem) {
+    return problem.groups.value_or(Range{0, group_count(problem)});
+}
+
+Expectation zeros_for(const AllReduceProblem& problem) {
+    Expectation result{.dtype = problem.dtype, .shape = {problem.rows, problem.hidden}, .axes = {"row", "column"}};
+    const Range groups = groups_wanted(problem);
+    result.exact.resize(start_of(problem, groups.end) - start_of(problem, groups.begin));
+    result.bound.resize(result.exact.size());
+    if (problem.quantizer) result.model.resize(result.exact.size());
+    result.row_length = problem.hidden;
+    result.block_name = "group";
+    result.block_length = problem.group;
+    return result;
+}
+
+void fill_group(const AllReduceProblem& problem, int64_t index, Expectation& result) {
+    GroupGolden group(problem, index, start_of(problem, groups_wanted(problem).begin), result);
+    switch (problem.algorithm) {
+        case Algorithm::OneShot: return group.one_shot();
+        case Algorithm::TwoShot: return group.two_shot();
+        case Algorithm::Ring: return group.ring();
+    }
+}
+
 }  // namespace
 
 double sum_bound(int64_t terms, double sum_of_magnitudes, DType accumulator) {
@@ -153,22 +172,27 @@ double sum_bound(int64_t terms, double sum_of_magnitudes, DType accumulator) {
            static_cast<double>(terms) * smallest_subnormal(accumulator);
 }
 
+Expectation plain_allreduce(const AllReduceProblem& problem) {
+    Expectation result = zeros_for(problem);
+    const Range groups = groups_wanted(problem);
+    parallel_for(groups.size(), [&](int64_t index) { fill_group(problem, groups.begin + index, result); });
+    return result;
+}
+
 Expectation allreduce(const AllReduceProblem& problem) {
-    Expectation result{.dtype = problem.dtype, .shape = {problem.rows, problem.hidden}, .axes = {"row", "column"}};
-    const Range groups = problem.groups.value_or(Range{0, problem.rows * ceil_div(problem.hidden, problem.group)});
-    const int64_t first_element = start_of(problem, groups.begin);
-    result.exact.resize(start_of(problem, groups.end) - first_element);
-    result.bound.resize(result.exact.size());
-    if (problem.quantizer) result.model.resize(result.exact.size());
-    result.row_length = problem.hidden;
-    result.block_name = "group";
-    result.block_length = problem.group;
-    parallel_for(groups.size(), [&](int64_t index) {
-        GroupGolden group(problem, groups.begin + index, first_element, result);
-        switch (problem.algorithm) {
-            case Algorithm::OneShot: group.one_shot(); break;
-            case Algorithm::TwoShot: group.two_shot(); break;
-            case Algorithm::Ring: group.ring(); break;
+    constexpr int64_t kTileElements = 512;  // its fp64 arrays stay in the first-level cache
+    Expectation result = zeros_for(problem);
+    const Range groups = groups_wanted(problem);
+    const int64_t per_tile = ceil_div(kTileElements, problem.group);
+    parallel_for(ceil_div(groups.size(), per_tile), [&](int64_t index) {
+        const int64_t end = std::min(groups.end, groups.begin + (index + 1) * per_tile);
+        for (Range tile{groups.begin + index * per_tile, end}; tile.begin < end; tile = {tile.end, end}) {
+            if (problem.algorithm == Algorithm::Ring) {
+                const int chunk = ring_chunk_of(problem, tile.begin);
+                tile.end = std::min(end, even_part(group_count(problem), problem.ranks, chunk).end);
+            }
+            if (fill_tile(problem, tile, start_of(problem, groups.begin), result)) continue;
+            for (int64_t group = tile.begin; group < tile.end; ++group) fill_group(problem, group, result);
         }
     });
     return result;

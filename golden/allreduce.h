@@ -32,8 +32,11 @@ struct AllReduceProblem {
     std::optional<Range> groups;
 };
 
-// Holds one group of one rank at a time, so memory does not grow with the rank count.
+// Holds a few groups of one rank at a time, so memory does not grow with the rank count.
 Expectation allreduce(const AllReduceProblem& problem);
+
+// The same bits from plain loops, which are the definition.
+Expectation plain_allreduce(const AllReduceProblem& problem);
 
 // How far a sum of `terms` products may lie from the exact sum, in any order, fused or not.
 // Infinite if the accumulator could overflow.

@@ -1,10 +1,11 @@
 #include "golden/quantizer.h"
 
 #include <algorithm>
+#include <array>
 #include <cfloat>
 #include <cmath>
-#include <vector>
 
+#include "core/convert.h"
 #include "golden/arithmetic.h"
 
 namespace rankcheck::golden {
@@ -12,16 +13,6 @@ namespace {
 
 constexpr int kLeastScaleExponent = -127;
 constexpr int kMostScaleExponent = 127;
-
-struct Interval {
-    double low = HUGE_VAL;
-    double high = -HUGE_VAL;
-
-    void include(double value) {
-        low = std::min(low, value);
-        high = std::max(high, value);
-    }
-};
 
 // Codes grow with the input, so each power of two that the scale may be is tried at both ends of the input.
 Interval decoded_with_e8m0(const Quantizer& quantizer, const Enclosure& x, const Interval& scales) {
@@ -65,12 +56,7 @@ Interval possible_scales(const Quantizer& quantizer, std::span<const Enclosure> 
         least_amax = std::max(least_amax, static_cast<float>(std::max(x.low, -x.high)));
         most_amax = std::max(most_amax, static_cast<float>(x.magnitude()));
     }
-    Interval scales{quantizer.scale_for(least_amax), quantizer.scale_for(most_amax)};
-    if (quantizer.scale_type == DType::Fp8E8M0) return scales;
-    if (scales.low > scales.high || (least_amax == 0 && most_amax != 0)) scales.low = kFp32Smallest;
-    // A reciprocal and a product are two more roundings, in the quotient and perhaps in the scale.
-    const double slack = quantizer.reciprocal ? 4 * kFp32Roundoff : 0;
-    return {scales.low * (1 - slack), scales.high * (1 + slack)};
+    return quantizer.scales_for(least_amax, most_amax);
 }
 
 }  // namespace
@@ -83,6 +69,15 @@ float Quantizer::scale_for(float amax) const {
     }
     const int exponent = amax == 0 ? kLeastScaleExponent : std::ilogb(amax) - std::ilogb(qmax);
     return std::ldexp(1.0F, std::clamp(exponent, kLeastScaleExponent, kMostScaleExponent));
+}
+
+Interval Quantizer::scales_for(float least_amax, float most_amax) const {
+    Interval scales{scale_for(least_amax), scale_for(most_amax)};
+    if (scale_type == DType::Fp8E8M0) return scales;
+    if (scales.low > scales.high || (least_amax == 0 && most_amax != 0)) scales.low = kFp32Smallest;
+    // A reciprocal and a product are two more roundings, in the quotient and perhaps in the scale.
+    const double slack = reciprocal ? 4 * kFp32Roundoff : 0;
+    return {scales.low * (1 - slack), scales.high * (1 + slack)};
 }
 
 double Quantizer::code_for(float quotient) const {
@@ -112,11 +107,18 @@ void Quantizer::through_wire(std::span<Enclosure> group) const {
 }
 
 void Quantizer::round_trip(std::span<float> group, DType dtype) const {
-    std::vector<Enclosure> values;
-    for (const float x : group) values.push_back(Enclosure::of(x));
-    through_wire(values);
-    for (size_t i = 0; i < group.size(); ++i) {
-        group[i] = static_cast<float>(round_to(dtype, static_cast<float>(values[i].value)));
+    float amax = 0;
+    for (const float x : group) amax = std::max(amax, std::abs(x));
+    const float scale = scale_for(amax);
+    const double qmax = info(format).max;
+    std::array<double, 256> buffer;
+    while (!group.empty()) {
+        const std::span<double> values = std::span(buffer).first(std::min(group.size(), buffer.size()));
+        for (size_t i = 0; i < values.size(); ++i) values[i] = std::clamp<double>(group[i] / scale, -qmax, qmax);
+        round_array(format, values, values);
+        for (double& value : values) value = static_cast<float>(value * scale);
+        round_array(dtype, values, group);
+        group = group.subspan(values.size());
     }
 }
 

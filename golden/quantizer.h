@@ -1,6 +1,8 @@
 // The reference quantizer, and what it may give when its input is known only to lie in an interval.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <span>
 
 #include "core/dtype.h"
@@ -18,6 +20,16 @@ struct Enclosure {
     double magnitude() const { return high > -low ? high : -low; }
 };
 
+struct Interval {
+    double low = HUGE_VAL;
+    double high = -HUGE_VAL;
+
+    void include(double value) {
+        low = std::min(low, value);
+        high = std::max(high, value);
+    }
+};
+
 struct Quantizer {
     DType format = DType::Int8;
     DType scale_type = DType::Fp32;
@@ -25,6 +37,9 @@ struct Quantizer {
 
     // fp32: amax / qmax, or 1 where that is 0. e8m0: 2^(floor(log2 amax) - floor(log2 qmax)), at least 2^-127.
     float scale_for(float amax) const;
+
+    // The scales that a right implementation may have, if the group's amax lies between these.
+    Interval scales_for(float least_amax, float most_amax) const;
 
     // The quotient, saturated and rounded to the format.
     double code_for(float quotient) const;
