@@ -8,6 +8,7 @@
 #include "cli/command.h"
 #include "cli/manual.h"
 #include "comm/launcher.h"
+#include "core/parallel.h"
 #include "core/version.h"
 
 namespace rankcheck::cli {
@@ -42,6 +43,7 @@ ExitCode print_once(const std::string& text) {
 }
 
 ExitCode run_alone(const Command& command, const Names& words) {
+    share_cores(1);
     try {
         return command.run(Options(command.flags, words), nullptr);
     } catch (const std::exception& error) {

@@ -1,10 +1,5 @@
 #include "core/parallel.h"
 
-#include <omp.h>
-#include <unistd.h>
-
-#include <algorithm>
-#include <cstdlib>
 #include <exception>
 
 #include "core/progress.h"
@@ -24,12 +19,6 @@ void parallel_for(int64_t count, const std::function<void(int64_t)>& body) {
         }
     }
     if (failure) std::rethrow_exception(failure);
-}
-
-void share_cores(int processes) {
-    if (std::getenv("OMP_NUM_THREADS") != nullptr) return;
-    const auto share = static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN) / processes);
-    omp_set_num_threads(std::clamp(share, 1, omp_get_num_procs()));
 }
 
 }  // namespace rankcheck

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "comm/transports.h"
-#include "core/parallel.h"
+#include "core/cores.h"
 #include "plugin/library.h"
 #include "report/messages.h"
 #include "run/node.h"
@@ -39,7 +39,7 @@ MachineRequest fit_request(MachineRequest request, const Plugin& plugin) {
 }
 
 Machine::Machine(Control& control, const MachineRequest& request) : control_(control) {
-    share_cores(control.local_size());
+    share_cores_on_node(control.local_size(), std::bind_front(&Control::sums_on_node, &control));
     progress::enter_step("opening the device");
     const bool cuda = wants_cuda(request);
     open_device(cuda);

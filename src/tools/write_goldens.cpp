@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/parallel.h"
+#include "core/cores.h"
 #include "io/case_file.h"
 #include "io/out_folder.h"
 #include "run/goldens.h"
@@ -31,7 +31,7 @@ void write_goldens(Control* control, const GoldenOptions& options) {
     const auto together = [control](const std::function<void()>& step) {
         control != nullptr ? control->together(step) : step();
     };
-    share_cores(workers_here);
+    if (control != nullptr) share_cores_on_node(workers_here, std::bind_front(&Control::sums_on_node, control));
 
     std::vector<Plan> plans;
     const auto for_own_files = [&](const std::function<void(const Plan&, int)>& visit) {
