@@ -33,5 +33,5 @@ else ifneq ($(MAKECMDGOALS),help)
 ifeq ($(findstring -j,$(MAKEFLAGS) $(shell echo "$$MAKEFLAGS")),)
 MAKEFLAGS += -j$(shell nproc)
 endif
-include $(addprefix scripts/make/,find.mk build.mk tests.mk plugins.mk peers.mk reports.mk cluster.mk package.mk)
+include $(patsubst %,scripts/make/%.mk,find build tests plugins peers reports cluster package gpu)
 endif

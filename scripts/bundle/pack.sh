@@ -22,6 +22,10 @@ root=$scratch/rankcheck-bundle
 mkdir -p "$root"/{bin,libexec,share,lib/{openmpi,pmix,libc,no-nccl}}
 
 cp "$program" "$root/libexec/rankcheck"
+if [[ -e ${program%/*}/bench-gpu ]]; then
+    cp "${program%/*}/bench-gpu" "$repository/tests/bench_gpu/beside_pytorch.py" "$root/libexec"
+    ln -s ../libexec/launch "$root/bin/bench-gpu"
+fi
 cp -L "$mpirun" "$root/libexec/mpirun"
 cp -rL "$(ompi_path pkgdatadir)" "$root/share/openmpi"
 
@@ -38,7 +42,7 @@ if [[ -n $pmix ]]; then
     find "$(dirname "$(realpath "$pmix")")/pmix" -name '*.so' ! -name '*munge*' -exec cp -L -t "$root/lib/pmix" {} +
 fi
 
-mapfile -t binaries < <(find "$root/libexec" "$root/lib" -type f)
+mapfile -t binaries < <(find "$root/libexec" "$root/lib" -type f ! -name '*.py')
 for library in $(libraries_of "${binaries[@]}"); do
     case ${library##*/} in
     libnccl.so* | libcuda.so*) ;;
