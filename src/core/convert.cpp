@@ -174,8 +174,9 @@ void load_all(DType type, const void* array, std::span<To> values, Vectors vecto
             const std::array<double, 256>& table = values_of_bytes(type);
             for (int64_t i = 0; i < count; ++i) to[i] = static_cast<To>(table[std::to_integer<size_t>(from[i])]);
         } else {
-            for (int64_t i = vectors(type, from, count, to); i < count; ++i)
+            for (int64_t i = vectors(type, from, count, to); i < count; ++i) {
                 to[i] = static_cast<To>(load(type, from, i));
+            }
         }
     });
 }

@@ -17,8 +17,9 @@ double rounded_up(double value) {
     if (!std::isfinite(value)) return value;
     const auto three_digits = [](double x) { return std::strtod(fmt::format("{:.2e}", x).c_str(), nullptr); };
     double result = three_digits(value);
-    for (double more = value; result < value; result = three_digits(more))
+    for (double more = value; result < value; result = three_digits(more)) {
         more = std::nextafter(more * 1.0004, HUGE_VAL);
+    }
     return result;
 }
 

@@ -81,8 +81,9 @@ void shape_payload(const DataRequest& request, const Draw& draw, std::span<doubl
         case DataKind::ZeroGroups: return zero_some_groups(request, draw, values);
         case DataKind::Position: return write_position_codes(request.dtype, draw, values);
         case DataKind::Peaked:
-            if (request.role == Role::Payload)
+            if (request.role == Role::Payload) {
                 amplify_columns(request.width, draw.offset, values, 0, request.group, 64);
+            }
             return;
         case DataKind::NearEqual:
             amplify(values, 32 * unit_roundoff(request.dtype));

@@ -1,6 +1,7 @@
 // The array forms of the generators and conversions give the bits of the scalar ones, on every vector target.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 
@@ -16,11 +17,10 @@ namespace {
 // The index of the first element whose bits differ, or -1.
 template <class Number>
 int64_t first_difference(const std::vector<Number>& a, const std::vector<Number>& b) {
-    if (a.size() == b.size() && (a.empty() || std::memcmp(a.data(), b.data(), a.size() * sizeof(Number)) == 0))
-        return -1;
-    size_t i = 0;
-    while (i < a.size() && i < b.size() && std::memcmp(&a[i], &b[i], sizeof(Number)) == 0) ++i;
-    return static_cast<int64_t>(i);
+    const auto x = std::as_bytes(std::span(a));
+    const auto y = std::as_bytes(std::span(b));
+    if (x.size() == y.size() && digest(x) == digest(y)) return -1;
+    return (std::mismatch(x.begin(), x.end(), y.begin(), y.end()).first - x.begin()) / int64_t{sizeof(Number)};
 }
 
 std::vector<DType> every_dtype() {
