@@ -22,7 +22,7 @@ class RowMajorArray final : public StoredTensor {
 
     void read_inside(int64_t offset, std::span<double> values) const override {
         const int64_t size = size_of(dtype());
-        std::array<std::byte, kPieceBytes> buffer;
+        alignas(64) std::array<std::byte, kPieceBytes> buffer;
         while (!values.empty()) {
             const std::span<double> piece = values.first(std::min(std::ssize(values), kPieceBytes / size));
             if (layout_.packed) {

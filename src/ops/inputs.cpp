@@ -59,7 +59,7 @@ const InputSpec& Inputs::spec(std::string_view name, int rank) const {
 void Inputs::read(std::string_view name, int rank, int64_t offset, std::span<float> values) const {
     const InputSpec& input = spec(name, rank);
     const StoredTensor* file = files_.has(name) ? &files_.get(input.name, rank) : nullptr;
-    std::array<double, kPiece> buffer;
+    alignas(64) std::array<double, kPiece> buffer;
     for (int64_t done = 0; done < std::ssize(values); done += kPiece) {
         const std::span<double> raw = std::span(buffer).first(std::min(kPiece, std::ssize(values) - done));
         if (file != nullptr) {

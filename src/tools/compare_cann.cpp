@@ -157,10 +157,11 @@ class CannChecker {
         for (const Value& key : options_.keys.items) set(source.keys, key.key, key);
         for (const Value& key : options_.arithmetic.items) set(source.arithmetic, key.key, key);
         const Value* format = source.keys.find("format");
-        if (format == nullptr)
+        if (format == nullptr) {
             bad_input(
                 "the input files do not say of which type they are; pass --set format=int8, fp8_e4m3, fp8_e5m2 or "
                 "hifloat8");
+        }
         const std::optional<DType> codes = parse_dtype(format->text);
         if ((codes == DType::Fp8E4M3 || codes == DType::Fp8E5M2) && source.keys.find("scale_type") == nullptr) {
             bad_input("fp32 and e8m0 scales make files of the same size; pass --set scale_type=fp32 or e8m0");

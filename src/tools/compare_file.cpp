@@ -34,8 +34,9 @@ struct FilePair {
         const StoredTensor& shaped = golden->shapeless() ? *actual : *golden;
         const StoredTensor& other = golden->shapeless() ? *golden : *actual;
         shape = shaped.shape();
-        if (const std::string why = other.misfit(shape, printable(shaped.name()) + " has"); !why.empty())
+        if (const std::string why = other.misfit(shape, printable(shaped.name()) + " has"); !why.empty()) {
             bad_input("{}", why);
+        }
         // NumPy lacks bf16, so such outputs are usually saved as float32.
         declared = options.dtype && !options.tolerance && !is_integer(*options.dtype) &&
                    narrower(dtype, *options.dtype) != dtype;

@@ -1,6 +1,7 @@
 #include "tools/dumps.h"
 
 #include <algorithm>
+#include <array>
 
 #include "core/rank_pattern.h"
 #include "io/file.h"
@@ -42,10 +43,15 @@ void for_each_block(const StoredTensor& actual, const StoredTensor& golden,
                     const std::function<void(std::span<double>, std::span<double>)>& visit, Range stretch) {
     constexpr int64_t kBlockLength = 1 << 14;
     const int64_t end = std::min(stretch.end, elements(actual.shape()));
-    const auto buffer = std::make_unique_for_overwrite<double[]>(2 * kBlockLength);
+    // A vector that straddles two cache lines costs twice as much.
+    struct alignas(64) Blocks {
+        std::array<double, kBlockLength> actual;
+        std::array<double, kBlockLength> golden;
+    };
+    const auto blocks = std::make_unique_for_overwrite<Blocks>();
     for (int64_t offset = stretch.begin; offset < end; offset += kBlockLength) {
-        const std::span actual_block(buffer.get(), std::min(kBlockLength, end - offset));
-        const std::span golden_block(buffer.get() + kBlockLength, actual_block.size());
+        const std::span actual_block(blocks->actual.data(), std::min(kBlockLength, end - offset));
+        const std::span golden_block(blocks->golden.data(), actual_block.size());
         actual.read(offset, actual_block);
         golden.read(offset, golden_block);
         visit(actual_block, golden_block);
