@@ -65,17 +65,15 @@ HWY_INLINE Doubles decode_vector(const std::byte* array, int64_t index) {
     if constexpr (kType == DType::Int32) return hn::PromoteTo(kDoubles, get_unaligned(ints, array, index));
     const auto codes = hn::PromoteTo(ints, get_unaligned(hn::Rebind<uint16_t, decltype(kFloats)>(), array, index));
     const Floats high_half = hn::BitCast(kFloats, hn::ShiftLeft<16>(codes));
+    const Floats nans = hn::CopySignToAbs(hn::Set(kFloats, NAN), high_half);
+    if constexpr (kType == DType::Bf16) return widen(hn::IfThenElse(hn::Eq(high_half, high_half), high_half, nans));
     const auto rest = hn::And(codes, hn::Set(ints, 0x7FFF));
     const auto above = [&](int code) HWY_ATTR { return hn::RebindMask(kFloats, hn::Gt(rest, hn::Set(ints, code))); };
-    Floats magnitudes = hn::Abs(high_half);
-    if constexpr (kType == DType::Fp16) {
-        const Floats normal = hn::BitCast(kFloats, hn::Add(hn::ShiftLeft<13>(rest), hn::Set(ints, (127 - 15) << 23)));
-        const Floats subnormal = hn::Mul(hn::ConvertTo(kFloats, rest), hn::Set(kFloats, 0x1p-24F));
-        magnitudes = hn::IfThenElse(above(0x3FF), normal, subnormal);
-        magnitudes = hn::IfThenElse(above(0x7BFF), hn::Set(kFloats, HUGE_VALF), magnitudes);
-    }
-    magnitudes = hn::IfThenElse(above(kType == DType::Fp16 ? 0x7C00 : 0x7F80), hn::Set(kFloats, NAN), magnitudes);
-    return widen(hn::CopySignToAbs(magnitudes, high_half));
+    const Floats normal = hn::BitCast(kFloats, hn::Add(hn::ShiftLeft<13>(rest), hn::Set(ints, (127 - 15) << 23)));
+    const Floats subnormal = hn::Mul(hn::ConvertTo(kFloats, rest), hn::Set(kFloats, 0x1p-24F));
+    const Floats magnitudes =
+        hn::IfThenElse(above(0x7BFF), hn::Set(kFloats, HUGE_VALF), hn::IfThenElse(above(0x3FF), normal, subnormal));
+    return widen(hn::IfThenElse(above(0x7C00), nans, hn::CopySignToAbs(magnitudes, high_half)));
 }
 
 template <DType kType, class To>
