@@ -4,6 +4,9 @@
 #include <array>
 #include <cmath>
 
+#include "core/convert.h"
+#include "core/parallel.h"
+
 namespace rankcheck {
 
 void MetricSums::add_plainly(std::span<const double> actual, std::span<const double> reference,
@@ -62,16 +65,19 @@ Metrics MetricSums::metrics() const {
 }
 
 Metrics measure(const Expectation& expectation, std::span<const double> actual) {
-    MetricSums sums;
-    std::vector<double> rounded;
-    for (const Stretch& each : expectation.stretches(std::ssize(actual))) {
-        if (each.golden < 0) continue;
-        rounded.resize(each.length);
-        for (int64_t i = 0; i < each.length; ++i)
-            rounded[i] = round_to(expectation.dtype, expectation.reference()[each.golden + i]);
-        sums.add(actual.subspan(each.at, each.length), rounded,
+    const std::vector<Stretch> stretches = expectation.stretches(std::ssize(actual));
+    std::vector<MetricSums> parts(stretches.size());
+    parallel_for(std::ssize(stretches), [&](int64_t index) {
+        const Stretch& each = stretches[index];
+        if (each.golden < 0) return;
+        std::vector<double> rounded(each.length);
+        round_array(expectation.dtype, std::span(expectation.reference()).subspan(each.golden, each.length), rounded);
+        parts[index].add(actual.subspan(each.at, each.length), rounded,
                  std::span(expectation.exact).subspan(each.golden, each.length));
-    }
+    });
+    // In order, so that the sums do not depend on the number of threads.
+    MetricSums sums;
+    for (const MetricSums& part : parts) sums.merge(part);
     return sums.metrics();
 }
 

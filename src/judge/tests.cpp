@@ -5,6 +5,7 @@
 #include <cmath>
 #include <unordered_map>
 
+#include "core/convert.h"
 #include "core/digest.h"
 #include "core/parallel.h"
 
@@ -94,12 +95,12 @@ void sample_rows(const Expectation& expectation, const Steps& steps, std::span<c
                  StretchFindings& found) {
     std::vector<double> rounded(expectation.row_length);
     for (int64_t start = 0; start < std::ssize(actual); start += expectation.row_length) {
+        round_array(expectation.dtype, std::span(expectation.reference()).subspan(first + start, rounded.size()), rounded);
         Sample row;
         for (int64_t c = 0; c < expectation.row_length; ++c) {
             const int64_t i = first + start + c;
             const double golden = expectation.reference()[i];
             const double value = actual[start + c];
-            rounded[c] = round_to(expectation.dtype, golden);
             if (expectation.noise[i] == 0 || std::isinf(expectation.bound[i])) continue;
             const double size =
                 share_of(std::max(0.0, element_residual(expectation, steps, value, golden) - expectation.drift[i]),

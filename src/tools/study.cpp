@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/convert.h"
 #include "run/assess.h"
 
 namespace rankcheck {
@@ -12,9 +13,11 @@ namespace {
 double allclose_share(const Expectation& expectation, std::span<const double> actual) {
     constexpr double kAtol = 1e-5;
     const double rtol = expectation.dtype == DType::Bf16 ? 1.6e-2 : expectation.dtype == DType::Fp16 ? 1e-3 : 1.3e-6;
+    std::vector<double> rounded = expectation.reference_beside(actual);
+    round_array(expectation.dtype, rounded, rounded);
     double worst = 0;
     for (size_t i = 0; i < actual.size(); ++i) {
-        const double reference = round_to(expectation.dtype, expectation.reference()[i]);
+        const double reference = rounded[i];
         if (actual[i] == reference) continue;
         const double share = std::abs(actual[i] - reference) / (kAtol + rtol * std::abs(reference));
         worst = std::isnan(share) ? HUGE_VAL : std::max(worst, share);

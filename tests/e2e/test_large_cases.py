@@ -85,6 +85,14 @@ def test_chosen_rows_pass_and_faults_are_traced(rc, backend):
     assert [case["suspect_ranks"] for case in wrong.summary["cases"]] == [[1]] * 5
 
 
+@pytest.mark.sanitized
+def test_selftest_catches_every_fault_through_distinct_queries(rc):
+    cases = rc.cases(VIDEO | {"seq_len": 40, "distinct_queries": 9}, SINGLE | {"name": "part", "sample_rows": 8})
+    runs = rc.on("cpu", "selftest", cases, ranks=2).table("selftest.csv")
+    print(runs[0])
+    assert False
+
+
 def test_a_shared_golden_is_the_same_for_any_number_of_workers(rc):
     summed = {"name": "sum", "op": "quant_allreduce", "bs": 7, "hidden": 300, "algorithm": "ring"}
     cases = rc.cases(VIDEO | {"distinct_queries": 9, "ranks": 3}, summed | {"ranks": 3})
