@@ -1,9 +1,12 @@
 #include "golden/cdist.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cmath>
 
 #include "core/parallel.h"
+#include "golden/cdist_blocked.h"
 
 namespace rankcheck::golden {
 namespace {
@@ -25,39 +28,97 @@ double distance(std::span<const float> a, std::span<const float> b, double p) {
     return p == 2 ? std::sqrt(sum) : largest * std::pow(sum, 1 / p);
 }
 
+bool needs_pow(double p) {
+    return p != 0 && p != 1 && p != 2 && !std::isinf(p);
+}
+
 // Every term is positive, so each rounding moves the distance by a share of itself.
-double distance_bound(const CdistProblem& problem, double distance) {
-    if (distance == 0) return 0;
-    const DType accumulator = problem.arithmetic.accumulator;
-    const double u = unit_roundoff(accumulator);
-    const double p = problem.p;
-    const auto dim = static_cast<double>(problem.dim);
-    if (p == 0) return distance <= 1 / u ? 0 : distance - 1 / u;  // a count is exact until adding 1 does nothing
-    double share = u;                                             // the subtraction
-    if (!std::isinf(p)) share += (dim + 2) * u / p + 2 * u;       // the terms and their sum, then the root
-    if (p != 1 && p != 2 && !std::isinf(p)) {
+class DistanceBound {
+  public:
+    explicit DistanceBound(const CdistProblem& problem)
+        : p_(problem.p),
+          dim_(static_cast<double>(problem.dim)),
+          u_(unit_roundoff(problem.arithmetic.accumulator)),
+          // The subtraction, the terms and their sum, then the root.
+          share_(p_ == 0 || std::isinf(p_) ? u_ : u_ + ((dim_ + 2) * u_ / p_ + 2 * u_)),
+          growth_(std::expm1(share_)),
+          underflow_(dim_ * smallest_subnormal(problem.arithmetic.accumulator)) {}
+
+    double of(double distance) const {
+        if (p_ == 0) return distance <= 1 / u_ ? 0 : distance - 1 / u_;  // a count is exact until adding 1 does nothing
+        if (!needs_pow(p_)) return grown(distance, growth_);
         // pow as exp2(p log2 x) errs in proportion to its exponent, in each term and in the root.
-        share += 4 * kFp32Roundoff * (4 + 2 * std::abs(std::log(distance)) + (4 + std::log(dim)) / p);
+        const double powers = 4 * kFp32Roundoff * (4 + 2 * std::abs(std::log(distance)) + (4 + std::log(dim_)) / p_);
+        return grown(distance, std::expm1(share_ + powers));
     }
-    return std::expm1(share) * distance + dim * smallest_subnormal(accumulator);
+
+    void of_each(std::span<const double> distances, double* bounds) const {
+        if (p_ == 0 || needs_pow(p_)) {
+            std::transform(distances.begin(), distances.end(), bounds, [this](double each) { return of(each); });
+            return;
+        }
+        const DistanceBound copy = *this;  // which no bound can overwrite
+        for (const double distance : distances) *bounds++ = copy.grown(distance, copy.growth_);
+    }
+
+  private:
+    double grown(double distance, double growth) const { return distance == 0 ? 0 : growth * distance + underflow_; }
+
+    double p_;
+    double dim_;
+    double u_;
+    double share_;
+    double growth_;
+    double underflow_;
+};
+
+// Touching new memory in small pages takes longer than computing the distances that fill it.
+void resize_in_huge_pages(std::vector<double>& values, int64_t count) {
+    constexpr uintptr_t kHugePage = uintptr_t{1} << 21;
+    values.reserve(count);
+    const uintptr_t skip = -reinterpret_cast<uintptr_t>(values.data()) % kHugePage;
+    if (const size_t bytes = count * sizeof(double); bytes >= skip + kHugePage) {
+        madvise(reinterpret_cast<char*>(values.data()) + skip, (bytes - skip) / kHugePage * kHugePage, MADV_HUGEPAGE);
+    }
+    values.resize(count);
+}
+
+Expectation blank_distances(const CdistProblem& problem) {
+    const int64_t m = std::ssize(problem.x1) / problem.dim;
+    const int64_t n = std::ssize(problem.x2) / problem.dim;
+    Expectation result{.dtype = problem.dtype, .shape = {m, n}, .axes = {"row", "column"}, .row_length = n};
+    parallel_for(2, [&](int64_t i) { resize_in_huge_pages(i == 0 ? result.exact : result.bound, m * n); });
+    return result;
 }
 
 }  // namespace
 
-Expectation cdist(const CdistProblem& problem) {
+Expectation plain_cdist(const CdistProblem& problem) {
     const int64_t dim = problem.dim;
-    const int64_t m = std::ssize(problem.x1) / dim;
-    const int64_t n = std::ssize(problem.x2) / dim;
-    Expectation result{.dtype = problem.dtype, .shape = {m, n}, .axes = {"row", "column"}, .row_length = n};
-    result.exact.resize(m * n);
-    result.bound.resize(m * n);
-    parallel_for(m, [&](int64_t i) {
+    const DistanceBound bound(problem);
+    Expectation result = blank_distances(problem);
+    const int64_t n = result.row_length;
+    parallel_for(result.shape[0], [&](int64_t i) {
         for (int64_t j = 0; j < n; ++j) {
             const double value =
                 distance(problem.x1.subspan(i * dim, dim), problem.x2.subspan(j * dim, dim), problem.p);
             result.exact[i * n + j] = value;
-            result.bound[i * n + j] = distance_bound(problem, value);
+            result.bound[i * n + j] = bound.of(value);
         }
+    });
+    return result;
+}
+
+Expectation cdist(const CdistProblem& problem) {
+    const auto finite = [](std::span<const float> x) {
+        return std::all_of(x.begin(), x.end(), [](float value) { return std::isfinite(value); });
+    };
+    if (needs_pow(problem.p) || !finite(problem.x1) || !finite(problem.x2)) return plain_cdist(problem);
+    const DistanceBound bound(problem);
+    Expectation result = blank_distances(problem);
+    distances::blocked(problem, [&](int64_t index, std::span<const double> values) {
+        std::copy(values.begin(), values.end(), &result.exact[index]);
+        bound.of_each(values, &result.bound[index]);
     });
     return result;
 }

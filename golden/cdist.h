@@ -20,4 +20,7 @@ struct CdistProblem {
 // The output, [m, n].
 Expectation cdist(const CdistProblem& problem);
 
+// The same bits from plain loops: the oracle for the blocked path.
+Expectation plain_cdist(const CdistProblem& problem);
+
 }  // namespace rankcheck::golden

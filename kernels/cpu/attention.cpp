@@ -1,132 +1,393 @@
+// Attention in blocks of rows that read one KV head, and tiles of keys, with an online softmax in fp32.
+// A row is one query of one head. Rows lie side by side in the lanes of a panel, so that no sum crosses lanes and
+// neither K nor V is transposed.
 #include <algorithm>
 #include <array>
-#include <cmath>
+#include <utility>
 
 #include "core/parallel.h"
+#include "core/progress.h"
 #include "core/tensor.h"
+#include "kernels/cpu/convert.h"
 #include "kernels/cpu/run.h"
+#include "kernels/cpu/scratch.h"
 
-namespace rankcheck::kernels::cpu {
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/attention.cpp"
+#include <hwy/foreach_target.h>
+// After foreach_target.h, which reads this file again for each target.
+#include "kernels/cpu/softmax-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace rankcheck::kernels::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int kTile = 64;
-constexpr float kHidden = -HUGE_VALF;
+constexpr int64_t kTileKeys = 64;
+constexpr int64_t kBlockRows = 384;  // at most: their queries and outputs stay in the second cache
+constexpr int kWideVectors = HWY_TARGET == HWY_AVX3 ? 4 : 3;  // what the registers hold
 
-using Channels = std::array<float, kLargestHeadDim>;
-
-// The state of an online softmax over some of a row's keys.
-struct Partial {
-    float top = kHidden;
-    float sum = 0;
-    Channels out{};
-
-    // Moves the reference point of the exponentials up to `score`, which is finite.
-    void raise_to(float score, int dim) {
-        if (score <= top) return;
-        const float keep = std::exp(top - score);
-        top = score;
-        sum *= keep;
-        for (int d = 0; d < dim; ++d) out[d] *= keep;
-    }
-
-    void add(float score, float count, const float* values, int dim) {
-        const float weight = std::exp(score - top);
-        sum += weight * count;
-#pragma omp simd
-        for (int d = 0; d < dim; ++d) out[d] += weight * values[d];
-    }
-};
-
-// One KV head, widened to fp32 once for all the queries that read it.
-std::vector<float> widen(const AttentionArgs& args, const std::byte* data, const HeadStrides& strides, int batch,
-                         int kv_head) {
-    std::vector<float> result(int64_t{args.kv_len} * args.head_dim);
-    for (int64_t token = 0; token < args.kv_len; ++token) {
-        for (int d = 0; d < args.head_dim; ++d) {
-            result[token * args.head_dim + d] =
-                static_cast<float>(load(args.dtype, data, strides.at(batch, token, kv_head) + d));
-        }
-    }
-    return result;
+int64_t round_up(int64_t count, int64_t step) {
+    return ceil_div(count, step) * step;
 }
 
-class HeadAttention {
+// One factor of a product: element (i, k) is data[i * outer + k * inner].
+struct Factor {
+    const float* data;
+    int64_t outer;
+    int64_t inner;
+};
+
+// c[i] = c[i] * keep + the sum over k of a(i, k) * b[k], where c[i], b[k] and keep are kVectors vectors wide.
+// Without `keep`, c is overwritten. `count` is rounded up to a multiple of kTall.
+template <int kTall, int kVectors>
+HWY_NOINLINE void multiply(Factor a, const float* b, int64_t depth, const float* keep, float* c, int64_t count) {
+    constexpr int64_t kWidth = kVectors * kLanes;
+    constexpr int64_t kSums = int64_t{kTall} * kVectors;
+    for (int64_t first = 0; first < count; first += kTall, a.data += kTall * a.outer, c += kTall * kWidth) {
+        Floats sums[kSums];
+#pragma GCC unroll 16
+        for (Floats& sum : sums) sum = floats(0);
+        for (int64_t k = 0; k < depth; ++k) {
+#pragma GCC unroll 16
+            for (int64_t i = 0; i < kSums; ++i) {
+                sums[i] = hn::MulAdd(floats(a.data[i / kVectors * a.outer + k * a.inner]),
+                                     load_floats(b + k * kWidth + i % kVectors * kLanes), sums[i]);
+            }
+        }
+#pragma GCC unroll 16
+        for (int64_t i = 0; i < kSums; ++i) {
+            float* at = c + i * kLanes;
+            if (keep != nullptr)
+                sums[i] = hn::MulAdd(load_floats(at), load_floats(keep + i % kVectors * kLanes), sums[i]);
+            store_floats(sums[i], at);
+        }
+    }
+}
+
+struct Row {
+    int query;
+    int head;
+    KeySpan keys;
+};
+
+// Some rows of one batch entry and KV head, over the keys of one split.
+class Block {
   public:
-    HeadAttention(const AttentionArgs& args, int batch, int kv_head)
+    // `width` rows make a panel. With 1, the lanes hold channels instead.
+    Block(const AttentionArgs& args, int batch, int split, std::span<const Row> rows, int64_t width)
         : args_(args),
           batch_(batch),
-          k_(widen(args, args.k, args.k_strides, batch, kv_head)),
-          v_(widen(args, args.v, args.v_strides, batch, kv_head)) {}
+          split_(split),
+          rows_(rows),
+          width_(width),
+          pitch_(round_up(args.head_dim, 16)),
+          keys_(hull(rows)) {
+        const int64_t padded = round_up(std::ssize(rows), width);
+        const int64_t tile = std::min(kTileKeys, round_up(keys_.size(), 16));
+        const std::array<std::pair<float**, int64_t>, 8> parts = {{{&q_, padded * pitch_},
+                                                                   {&out_, padded * pitch_},
+                                                                   {&k_, tile * pitch_},
+                                                                   {&v_, tile * pitch_},
+                                                                   {&scores_, tile * width},
+                                                                   {&bias_, tile * width},
+                                                                   {&sum_, padded},
+                                                                   {&top_, padded}}};
+        int64_t total = 0;
+        for (const auto& part : parts) total += part.second;
+        memory_ = scratch_floats(total);
+        float* next = memory_.get();
+        std::fill_n(next, total, 0.0F);
+        for (const auto& [start, size] : parts) *start = std::exchange(next, next + size);
+        std::fill_n(top_, padded, kHidden);
+    }
 
-    void attend(int query, int head) const {
+    void attend() {
+        read_queries();
+        const int kv_head = args_.kv_head(rows_[0].head);
+        for (Range tile{0, keys_.begin}; tile.end < keys_.end;) {
+            tile = {tile.end, std::min(keys_.end, (tile.end / kTileKeys + 1) * kTileKeys)};
+            const auto read = [&](const std::byte* data, const HeadStrides& strides, float* target) {
+                widen(args_.dtype, data + strides.at(batch_, tile.begin, kv_head) * size_of(args_.dtype),
+                      {args_.head_dim, tile.size(), strides.token, pitch_}, target);
+            };
+            read(args_.k, args_.k_strides, k_);
+            read(args_.v, args_.v_strides, v_);
+            for (int64_t first = 0; first < std::ssize(rows_); first += width_) visit(first, tile);
+            progress::tick();  // a block lasts as long as its rows are long
+        }
+    }
+
+    bool finite() const {
+        Floats zero = floats(0);
+        const int64_t count = round_up(std::ssize(rows_), width_) * pitch_;
+        for (int64_t i = 0; i < count; i += kLanes) zero = hn::Add(zero, hn::Mul(load_floats(out_ + i), floats(0)));
+        return hn::AllFalse(kFloats, hn::IsNaN(zero));
+    }
+
+    void write() const {
         const int dim = args_.head_dim;
-        const int64_t row = args_.q_strides.at(batch_, query, head);
-        Channels q{};
-        for (int d = 0; d < dim; ++d) q[d] = static_cast<float>(load(args_.dtype, args_.q, row + d));
+        std::array<float, kLargestHeadDim> values{};
+        for (int64_t r = 0; r < std::ssize(rows_); ++r) {
+            const Row& row = rows_[r];
+            const float* out = out_ + first_channel(r);
+            for (int d = 0; d < dim; ++d) values[d] = out[d * width_];
+            if (args_.splits == 1) {
+                write_row(args_, args_.q_strides.at(batch_, row.query, row.head), sum_[r], values.data());
+                continue;
+            }
+            const int64_t index = (int64_t{batch_} * args_.q_len + row.query) * args_.heads + row.head;
+            float* partial = args_.partials + (index * args_.splits + split_) * (2 + dim);
+            partial[0] = top_[r];
+            partial[1] = sum_[r];
+            std::copy_n(values.begin(), dim, partial + 2);
+        }
+    }
 
-        Partial merged;
-        for (int split = 0; split < args_.splits; ++split) {
-            const Partial part =
-                scan(q, args_.mask_strides.at(batch_, query, head), keys_of_split(args_, query, split));
-            if (part.sum == 0) continue;
-            merged.raise_to(part.top, dim);
-            merged.add(part.top, part.sum, part.out.data(), dim);
+    // `values` has room for whole vectors.
+    static void write_row(const AttentionArgs& args, int64_t at, float sum, float* values) {
+        for (int64_t d = 0; d < args.head_dim; d += kLanes) {
+            store_floats(sum == 0 ? floats(0) : hn::Div(load_floats(values + d), floats(sum)), values + d);
         }
-        for (int d = 0; d < dim; ++d) {
-            store(args_.dtype, args_.out, row + d, merged.sum == 0 ? 0 : merged.out[d] / merged.sum);
-        }
+        narrow(args.dtype, values, args.head_dim, args.out + at * size_of(args.dtype));
     }
 
   private:
-    float score(const Channels& q, int64_t mask_row, int key) const {
-        const float* k = &k_[int64_t{key} * args_.head_dim];
-        float dot = 0;
-#pragma omp simd reduction(+ : dot)
-        for (int d = 0; d < args_.head_dim; ++d) dot += q[d] * k[d];
-        float result = dot * args_.scale;
-        if (args_.softcap > 0) result = args_.softcap * std::tanh(result / args_.softcap);
-        const int64_t at = mask_row + key * args_.mask_key_stride;
-        switch (args_.mask_kind) {
-            case MaskKind::Additive: return result + static_cast<float>(load(args_.dtype, args_.mask, at));
-            case MaskKind::Integer: return load(DType::Int32, args_.mask, at) == 0 ? kHidden : result;
-            case MaskKind::Bool: return load(DType::Bool, args_.mask, at) == 0 ? kHidden : result;
-            default: return result;
+    // From the first key that any of the rows sees to the last.
+    static Range hull(std::span<const Row> rows) {
+        Range keys;
+        for (const Row& row : rows) {
+            if (row.keys.begin >= row.keys.end) continue;
+            keys.begin = keys.size() == 0 ? row.keys.begin : std::min<int64_t>(keys.begin, row.keys.begin);
+            keys.end = std::max<int64_t>(keys.end, row.keys.end);
+        }
+        return keys;
+    }
+
+    // In q_ and out_, which are [panel, pitch_, width_].
+    int64_t first_channel(int64_t row) const { return row / width_ * width_ * pitch_ + row % width_; }
+
+    void read_queries() {
+        std::array<float, kLargestHeadDim> values{};
+        for (int64_t r = 0; r < std::ssize(rows_); ++r) {
+            const int64_t at = args_.q_strides.at(batch_, rows_[r].query, rows_[r].head);
+            widen(args_.dtype, args_.q + at * size_of(args_.dtype), {args_.head_dim}, values.data());
+            float* q = q_ + first_channel(r);
+            for (int d = 0; d < args_.head_dim; ++d) q[d * width_] = values[d];
         }
     }
 
-    Partial scan(const Channels& q, int64_t mask_row, KeySpan keys) const {
-        Partial state;
-        std::array<float, kTile> scores{};
-        for (int64_t first = keys.begin; first < keys.end; first += kTile) {
-            const auto count = static_cast<int>(std::min<int64_t>(kTile, keys.end - first));
-            for (int j = 0; j < count; ++j) scores[j] = score(q, mask_row, static_cast<int>(first + j));
-            state.raise_to(*std::max_element(scores.begin(), scores.begin() + count), args_.head_dim);
-            for (int j = 0; j < count; ++j) {
-                if (scores[j] != kHidden) state.add(scores[j], 1, &v_[(first + j) * args_.head_dim], args_.head_dim);
-            }
+    void visit(int64_t first, Range tile) {
+        const auto panel = rows_.subspan(first, std::min(width_, std::ssize(rows_) - first));
+        const auto sees_some = [tile](const Row& row) {
+            return row.keys.begin < tile.end && row.keys.end > tile.begin;
+        };
+        const auto sees_all = [tile](const Row& row) {
+            return row.keys.begin <= tile.begin && row.keys.end >= tile.end;
+        };
+        if (std::none_of(panel.begin(), panel.end(), sees_some)) return;
+        const bool biased = args_.mask_kind != MaskKind::None || !std::all_of(panel.begin(), panel.end(), sees_all);
+        for (int64_t r = 0; biased && r < std::ssize(panel); ++r) write_bias(panel[r], tile, bias_ + r);
+        if (width_ == 1) return visit_row(first, tile.size(), biased);
+        if (width_ == kLanes) return visit_panel<8, 1>(first, tile.size(), biased);
+        visit_panel<4, kWideVectors>(first, tile.size(), biased);
+    }
+
+    void write_bias(const Row& row, Range tile, float* bias) const {
+        const int64_t begin = std::clamp<int64_t>(row.keys.begin, tile.begin, tile.end) - tile.begin;
+        const int64_t end = std::clamp<int64_t>(row.keys.end - tile.begin, begin, tile.size());
+        std::array<float, kTileKeys> seen{};
+        if (begin < end) read_mask(row, tile.begin + begin, end - begin, seen.data());
+        for (int64_t j = 0; j < begin; ++j) bias[j * width_] = kHidden;
+        for (int64_t j = begin; j < end; ++j) bias[j * width_] = seen[j - begin];
+        for (int64_t j = end; j < tile.size(); ++j) bias[j * width_] = kHidden;
+    }
+
+    void read_mask(const Row& row, int64_t key, int64_t count, float* bias) const {
+        constexpr std::array<float, 2> kByFlag = {kHidden, 0};
+        const int64_t step = args_.mask_key_stride;
+        const int64_t at = args_.mask_strides.at(batch_, row.query, row.head) + key * step;
+        if (args_.mask_kind == MaskKind::Additive) {
+            widen(args_.dtype, args_.mask + at * size_of(args_.dtype),
+                  step == 1 ? RowShape{count} : RowShape{1, count, step, 1}, bias);
+        } else if (args_.mask_kind == MaskKind::Integer) {
+            const auto* flags = reinterpret_cast<const int32_t*>(args_.mask) + at;
+            for (int64_t j = 0; j < count; ++j) bias[j] = kByFlag[flags[j * step] != 0];
+        } else if (args_.mask_kind == MaskKind::Bool) {
+            for (int64_t j = 0; j < count; ++j) bias[j] = kByFlag[args_.mask[at + j * step] != std::byte{0}];
         }
-        return state;
+    }
+
+    // Turns products into scores. A hidden key's product is dropped, since it may be NaN.
+    void finish_scores(int64_t count, bool biased) const {
+        const float softcap = args_.softcap;
+        const Floats scale = floats(args_.scale);
+        float* scores = scores_;
+        for (int64_t i = 0; i < count; i += kLanes) {
+            Floats score = hn::Mul(load_floats(scores + i), scale);
+            if (softcap > 0) score = hn::Mul(floats(softcap), tanh_of(hn::Div(score, floats(softcap))));
+            if (biased) {
+                const Floats bias = load_floats(bias_ + i);
+                score = hn::IfThenElse(hn::Eq(bias, floats(kHidden)), bias, hn::Add(score, bias));
+            }
+            store_floats(score, scores + i);
+        }
+    }
+
+    template <int kTall, int kVectors>
+    void visit_panel(int64_t first, int64_t keys, bool biased) {
+        constexpr int64_t kWidth = kVectors * kLanes;
+        multiply<kTall, kVectors>({k_, pitch_, 1}, q_ + first * pitch_, args_.head_dim, nullptr, scores_, keys);
+        finish_scores(keys * kWidth, biased);
+        std::array<float, kWidth> keep{};
+        for (int64_t lane = 0; lane < kWidth; lane += kLanes) {
+            float* scores = scores_ + lane;
+            const Floats before = load_floats(top_ + first + lane);
+            Floats top = before;
+            for (int64_t j = 0; j < keys; ++j) top = hn::Max(top, load_floats(scores + j * kWidth));
+            const Floats reference = reference_of(top);
+            Floats sum = floats(0);
+            for (int64_t j = 0; j < keys; ++j) {
+                const Floats weight = exp_of(hn::Sub(load_floats(scores + j * kWidth), reference));
+                store_floats(weight, scores + j * kWidth);
+                sum = hn::Add(sum, weight);
+            }
+            const Floats kept = exp_of(hn::Sub(before, reference));
+            store_floats(kept, keep.data() + lane);
+            store_floats(top, top_ + first + lane);
+            store_floats(hn::MulAdd(load_floats(sum_ + first + lane), kept, sum), sum_ + first + lane);
+        }
+        multiply<kTall, kVectors>({v_, 1, pitch_}, scores_, keys, keep.data(), out_ + first * pitch_, args_.head_dim);
+    }
+
+    // Unlike a panel, it never multiplies by the values of a hidden key.
+    void visit_row(int64_t row, int64_t keys, bool biased) {
+        const int64_t pitch = pitch_;
+        const float* q = q_ + row * pitch;
+        for (int64_t j = 0; j < keys; ++j) {
+            Floats dot = floats(0);
+            for (int64_t d = 0; d < pitch; d += kLanes)
+                dot = hn::MulAdd(load_floats(q + d), load_floats(k_ + j * pitch + d), dot);
+            scores_[j] = hn::GetLane(hn::SumOfLanes(kFloats, dot));
+        }
+        finish_scores(keys, biased);
+        std::fill(scores_ + keys, scores_ + round_up(keys, kLanes), kHidden);
+        const Floats before = floats(top_[row]);
+        Floats top = before;
+        for (int64_t j = 0; j < keys; j += kLanes) top = hn::Max(top, load_floats(scores_ + j));
+        top = hn::MaxOfLanes(kFloats, top);
+        std::array<float, kTileKeys> weights{};
+        Floats sum = floats(0);
+        for (int64_t j = 0; j < keys; j += kLanes) {
+            const Floats weight = exp_of(hn::Sub(load_floats(scores_ + j), reference_of(top)));
+            store_floats(weight, weights.data() + j);
+            sum = hn::Add(sum, weight);
+        }
+        const Floats kept = exp_of(hn::Sub(before, reference_of(top)));
+        top_[row] = hn::GetLane(top);
+        sum_[row] = sum_[row] * hn::GetLane(kept) + hn::GetLane(hn::SumOfLanes(kFloats, sum));
+        float* out = out_ + row * pitch;
+        for (int64_t d = 0; d < pitch; d += kLanes) {
+            Floats added = floats(0);
+            for (int64_t j = 0; j < keys; ++j) {
+                if (scores_[j] != kHidden)
+                    added = hn::MulAdd(floats(weights[j]), load_floats(v_ + j * pitch + d), added);
+            }
+            store_floats(hn::MulAdd(load_floats(out + d), kept, added), out + d);
+        }
     }
 
     const AttentionArgs& args_;
     int batch_;
-    std::vector<float> k_;
-    std::vector<float> v_;
+    int split_;
+    std::span<const Row> rows_;
+    int64_t width_;
+    int64_t pitch_;  // head_dim, padded with zeros to whole vectors
+    Range keys_;
+    Scratch memory_;
+    float* q_ = nullptr;
+    float* out_ = nullptr;  // not yet divided by sum_
+    float* k_ = nullptr;    // [key, pitch_]
+    float* v_ = nullptr;
+    float* scores_ = nullptr;  // [key, width_]
+    float* bias_ = nullptr;
+    float* sum_ = nullptr;  // of exp(score - top_), for each row
+    float* top_ = nullptr;
 };
 
+void attend_rows(const AttentionArgs& args, int batch, int split, std::span<const Row> rows) {
+    constexpr int64_t kWide = kWideVectors * kLanes;
+    const int64_t count = std::ssize(rows);
+    const bool fills_wide = 4 * count > 3 * round_up(count, kWide);
+    const int64_t width = fills_wide ? kWide : 4 * count > kLanes ? kLanes : 1;
+    Block block(args, batch, split, rows, width);
+    block.attend();
+    if (width == 1 || block.finite()) return block.write();
+    // A hidden key's weight is 0, which does not cancel a value that is NaN or infinite.
+    Block careful(args, batch, split, rows, 1);
+    careful.attend();
+    careful.write();
+}
+
+void merge_splits(const AttentionArgs& args, int64_t row) {
+    const int64_t stride = 2 + args.head_dim;
+    const float* partials = args.partials + row * args.splits * stride;
+    float top = kHidden;
+    for (int split = 0; split < args.splits; ++split) top = std::max(top, partials[split * stride]);
+    float sum = 0;
+    std::array<float, kLargestHeadDim> out{};
+    for (int split = 0; split < args.splits; ++split) {
+        const float* partial = partials + split * stride;
+        if (partial[1] == 0) continue;
+        const float weight = hn::GetLane(exp_of(floats(partial[0] - top)));
+        sum += weight * partial[1];
+#pragma omp simd
+        for (int d = 0; d < args.head_dim; ++d) out[d] += weight * partial[2 + d];
+    }
+    const int64_t token = row / args.heads;
+    Block::write_row(args, args.q_strides.at(token / args.q_len, token % args.q_len, row % args.heads), sum,
+                     out.data());
+}
+
+// The blocks depend on the shape alone, so the number of threads changes no bit.
+void attend_all(const AttentionArgs& args) {
+    constexpr int64_t kLeastBlocks = 16;
+    constexpr int64_t kWide = kWideVectors * kLanes;
+    const int first_kv = args.kv_head(0);
+    const int64_t kv_heads = args.kv_head(args.heads - 1) - first_kv + 1;
+    const int64_t most_rows = int64_t{args.q_len} * std::min(args.heads, args.heads_per_kv);
+    const int64_t block_rows = std::min(kBlockRows, round_up(ceil_div(args.rows(), kLeastBlocks), kWide));
+    const int64_t blocks = ceil_div(most_rows, block_rows);
+    parallel_for(blocks * kv_heads * args.splits * args.batch, [&](int64_t item) {
+        const int64_t kv_head = first_kv + item / blocks % kv_heads;
+        const auto split = static_cast<int>(item / blocks / kv_heads % args.splits);
+        const int64_t first_head = kv_head * args.heads_per_kv - args.first_head;
+        const Range heads{std::max<int64_t>(first_head, 0),
+                          std::min<int64_t>(first_head + args.heads_per_kv, args.heads)};
+        std::vector<Row> rows;
+        const int64_t first = item % blocks * block_rows;
+        for (int64_t r = first; r < std::min(first + block_rows, args.q_len * heads.size()); ++r) {
+            const auto query = static_cast<int>(r / heads.size());
+            rows.push_back(
+                {query, static_cast<int>(heads.begin + r % heads.size()), keys_of_split(args, query, split)});
+        }
+        if (!rows.empty()) attend_rows(args, static_cast<int>(item / blocks / kv_heads / args.splits), split, rows);
+    });
+    if (args.splits > 1) parallel_for(args.rows(), [&](int64_t row) { merge_splits(args, row); });
+}
+
 }  // namespace
+}  // namespace rankcheck::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace rankcheck::kernels::cpu {
+
+HWY_EXPORT(attend_all);
 
 std::string_view run(const AttentionArgs& args) {
-    for (int batch = 0; batch < args.batch; ++batch) {
-        for (int head = 0; head < args.heads;) {
-            const int kv_head = args.kv_head(head);
-            const HeadAttention attention(args, batch, kv_head);
-            for (; head < args.heads && args.kv_head(head) == kv_head; ++head) {
-                parallel_for(args.q_len, [&](int64_t query) { attention.attend(static_cast<int>(query), head); });
-            }
-        }
-    }
+    if (args.rows() > 0) HWY_DYNAMIC_DISPATCH(attend_all)(args);
     return args.splits > 1 ? "attention_split_k" : "attention_online";
 }
 
 }  // namespace rankcheck::kernels::cpu
+#endif

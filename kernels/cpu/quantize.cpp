@@ -1,77 +1,259 @@
+// Quantize and sum. Each operation is rounded as written, so every vector target gives the same bits.
 #include <algorithm>
+#include <array>
 #include <bit>
-#include <cmath>
+#include <stdexcept>
 
 #include "core/parallel.h"
 #include "core/tensor.h"
+#include "kernels/cpu/convert.h"
 #include "kernels/cpu/run.h"
+#include "kernels/cpu/scratch.h"
 
-namespace rankcheck::kernels::cpu {
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/quantize.cpp"
+#include <hwy/foreach_target.h>
+// After foreach_target.h, which reads this file again for each target.
+#include "kernels/cpu/lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace rankcheck::kernels::cpu::HWY_NAMESPACE {
 namespace {
 
-float load_float(DType type, const std::byte* array, int64_t index) {
-    return static_cast<float>(load(type, array, index));
-}
+using E4M3 = Minifloat<8, 3, 7, 0x7E, false>;
+using E5M2 = Minifloat<8, 2, 15, 0x7B, true>;
+using E2M1 = Minifloat<4, 1, 1, 0x7, false>;
 
-int biased_exponent(float magnitude) {
-    return static_cast<int>(std::bit_cast<uint32_t>(magnitude) >> 23);
-}
-
-float group_scale(DType scale_type, float amax, float qmax) {
-    if (scale_type == DType::Fp32) return amax / qmax > 0 ? amax / qmax : 1;
-    const int code = std::max(0, biased_exponent(amax) - biased_exponent(qmax) + 127);
-    return static_cast<float>(decode(DType::Fp8E8M0, code));
-}
-
-void quantize_group(const QuantizeArgs& args, int64_t group) {
-    const Groups& groups = args.groups;
-    const int64_t first = groups.element_offset(group);
-    const int64_t length = groups.length(group);
-    const auto qmax = static_cast<float>(info(groups.format).max);
-    float amax = 0;
-    for (int64_t i = 0; i < length; ++i) amax = std::max(amax, std::abs(load_float(args.dtype, args.x, first + i)));
-    const float scale = group_scale(groups.scale_type, amax, qmax);
-    store(groups.scale_type, args.scales, group, scale);
-
-    std::byte* codes = args.codes + groups.byte_offset(group);
-    for (int64_t i = 0; i < length; ++i) {
-        const float quotient = load_float(args.dtype, args.x, first + i) / scale;
-        const auto code = static_cast<std::byte>(encode(groups.format, std::clamp(quotient, -qmax, qmax)));
-        const int64_t bit = i * groups.layout.bits;
-        codes[bit / 8] = bit % 8 == 0 ? code : codes[bit / 8] | code << 4;
+template <int kBits>
+struct Integer {
+    static HWY_INLINE Floats decode(Ints code) {
+        return hn::ConvertTo(kFloats, hn::ShiftRight<32 - kBits>(hn::ShiftLeft<32 - kBits>(code)));
     }
-}
 
-void sum_group(const SumArgs& args, int64_t group) {
-    const Groups& groups = args.groups;
-    const int bits = groups.layout.bits;
-    const int64_t first = groups.element_offset(group);
-    std::vector<float> sums(groups.length(group));
-    for (int part = 0; part < args.parts; ++part) {
-        const float scale = load_float(groups.scale_type, args.scales, part * groups.count + group);
-        const std::byte* codes = args.codes + part * groups.code_bytes() + groups.byte_offset(group);
-        for (int64_t i = 0; i < std::ssize(sums); ++i) {
-            const unsigned code =
-                (std::to_integer<unsigned>(codes[i * bits / 8]) >> (i * bits % 8)) & ((1U << bits) - 1);
-            sums[i] += static_cast<float>(decode(groups.format, code)) * scale;
+    // The addition rounds, and leaves the two's complement in the lowest bits. NaN gives 0.
+    static HWY_INLINE Ints encode(Floats value) {
+        const Floats shifted = hn::IfThenZeroElse(hn::IsNaN(value), hn::Add(value, floats(0x1.8p23F)));
+        return hn::And(hn::BitCast(kInts, shifted), ints((1 << kBits) - 1));
+    }
+};
+
+// It only ever arrives quantized.
+struct HiFloat8 {
+    static std::array<float, 256> values() {
+        std::array<float, 256> table{};
+        for (int code = 1; code < 8; ++code) table[code] = std::ldexp(1.0F, code - 23);
+        for (int code = 8; code < 16; ++code) table[code] = static_cast<float>(code) / 8;
+        // Each prefix: its first code, the least magnitude of its exponents, and the mantissas that each has.
+        for (const auto [first, least, steps] : {std::array{0x10, 1, 8}, {0x20, 2, 8}, {0x40, 4, 4}, {0x60, 8, 2}}) {
+            for (int i = 0; i < least * steps; ++i) {
+                const float mantissa = 1 + static_cast<float>(i % steps) / static_cast<float>(steps);
+                const int exponent = least + i / steps;
+                table[first + i] = std::ldexp(mantissa, exponent);
+                table[first + least * steps + i] = std::ldexp(mantissa, -exponent);
+            }
         }
+        table[0x6F] = HUGE_VALF;
+        for (int code = 1; code < 128; ++code) table[128 + code] = -table[code];
+        table[128] = NAN;
+        return table;
     }
-    for (int64_t i = 0; i < std::ssize(sums); ++i) {
-        if (args.addend != nullptr) sums[i] += load_float(args.addend_dtype, args.addend, first + i);
-        store(args.dtype, args.out, first + i, sums[i]);
+
+    static HWY_INLINE Floats decode(Ints code) {
+        static const std::array<float, 256> kValues = values();
+        return hn::GatherIndex(kFloats, kValues.data(), code);
     }
+};
+
+float from_e8m0(int code) {
+    return code == 0 ? 0x1p-127F : code == 0xFF ? NAN : std::bit_cast<float>(code << 23);
+}
+
+HWY_INLINE float read_scale(DType type, const std::byte* scales, int64_t index) {
+    if (type != DType::Fp32) return from_e8m0(std::to_integer<int>(scales[index]));
+    float scale = 0;
+    std::memcpy(&scale, scales + index * sizeof scale, sizeof scale);
+    return scale;
+}
+
+HWY_INLINE float write_scale(DType type, std::byte* scales, int64_t index, float amax, float qmax) {
+    if (type != DType::Fp32) {
+        const int code = std::max(0, (std::bit_cast<int32_t>(amax) >> 23) - (std::bit_cast<int32_t>(qmax) >> 23) + 127);
+        scales[index] = static_cast<std::byte>(code);
+        return from_e8m0(code);
+    }
+    const float scale = amax / qmax > 0 ? amax / qmax : 1;
+    std::memcpy(scales + index * sizeof scale, &scale, sizeof scale);
+    return scale;
+}
+
+// Walks consecutive groups without dividing. Offsets are from the first of them.
+struct GroupCursor {
+    GroupLayout layout;
+    int64_t column;
+    int64_t index = 0;
+    int64_t element = 0;
+    int64_t byte = 0;
+
+    GroupCursor(const Groups& groups, int64_t first)
+        : layout(groups.layout), column((groups.first + first) % layout.per_row() * layout.group) {}
+
+    int64_t length() const { return std::min(layout.group, layout.hidden - column); }
+
+    void advance() {
+        ++index;
+        element += length();
+        byte += layout.bytes_for(length());
+        column = column + layout.group < layout.hidden ? column + layout.group : 0;
+    }
+};
+
+// Passes over NaN.
+HWY_INLINE float largest_magnitude(const float* x, int64_t count) {
+    Floats most = floats(0);
+    int64_t i = 0;
+    for (; i + kLanes <= count; i += kLanes) {
+        const Floats size = hn::Abs(load_floats(x + i));
+        most = hn::Max(most, hn::IfThenZeroElse(hn::IsNaN(size), size));
+    }
+    float largest = hn::GetLane(hn::MaxOfLanes(kFloats, most));
+    for (; i < count; ++i) largest = std::max(largest, std::abs(x[i]));
+    return largest;
+}
+
+void pack_nibbles(const uint8_t* codes, int64_t count, uint8_t* packed) {
+#pragma omp simd
+    for (int64_t i = 0; i < count / 2; ++i) packed[i] = codes[2 * i] | codes[2 * i + 1] << 4;
+    if (count % 2 != 0) packed[count / 2] = codes[count - 1];
+}
+
+// Rounds `count` up to an even number.
+void unpack_nibbles(const uint8_t* packed, int64_t count, uint8_t* codes) {
+#pragma omp simd
+    for (int64_t i = 0; i < (count + 1) / 2; ++i) {
+        codes[2 * i] = packed[i] & 0xF;
+        codes[2 * i + 1] = packed[i] >> 4;
+    }
+}
+
+template <class Format>
+void quantize_as(const QuantizeArgs& args, Range batch, const float* x) {
+    const Groups groups = args.groups;
+    const auto qmax = static_cast<float>(info(groups.format).max);
+    const bool nibbles = groups.layout.bits == 4;
+    std::vector<uint8_t> loose(nibbles ? groups.layout.group : 0);
+    auto* codes = reinterpret_cast<uint8_t*>(args.codes + groups.byte_offset(batch.begin));
+    for (GroupCursor at(groups, batch.begin); at.index < batch.size(); at.advance()) {
+        const float amax = largest_magnitude(x + at.element, at.length());
+        const float scale = write_scale(groups.scale_type, args.scales, batch.begin + at.index, amax, qmax);
+        const auto step = [scale, qmax](const float* in, uint8_t* out) HWY_ATTR {
+            const Floats quotient = hn::Div(load_floats(in), floats(scale));
+            const auto over = hn::Gt(hn::Abs(quotient), floats(qmax));
+            store_words(Format::encode(hn::IfThenElse(over, hn::CopySignToAbs(floats(qmax), quotient), quotient)), out);
+        };
+        each_vector(x + at.element, nibbles ? loose.data() : codes + at.byte, at.length(), step);
+        if (nibbles) pack_nibbles(loose.data(), at.length(), codes + at.byte);
+    }
+}
+
+void quantize_batch(const QuantizeArgs& args, Range batch) {
+    const int64_t first = args.groups.element_offset(batch.begin);
+    const std::byte* stored = args.x + first * size_of(args.dtype);
+    Scratch widened;
+    if (args.dtype != DType::Fp32) {
+        const int64_t count = args.groups.element_offset(batch.end) - first;
+        widened = scratch_floats(count);
+        widen(args.dtype, stored, {count}, widened.get());
+    }
+    const float* x = widened ? widened.get() : reinterpret_cast<const float*>(stored);
+    switch (args.groups.format) {
+        case DType::Int8: return quantize_as<Integer<8>>(args, batch, x);
+        case DType::Int4: return quantize_as<Integer<4>>(args, batch, x);
+        case DType::Fp8E4M3: return quantize_as<E4M3>(args, batch, x);
+        case DType::Fp8E5M2: return quantize_as<E5M2>(args, batch, x);
+        case DType::Fp4E2M1: return quantize_as<E2M1>(args, batch, x);
+        default: throw std::invalid_argument("no kernel quantizes to " + name_of(args.groups.format));
+    }
+}
+
+template <class Format>
+void add_part_as(const SumArgs& args, Range batch, int part, float* sums) {
+    const Groups groups = args.groups;
+    const bool nibbles = groups.layout.bits == 4;
+    std::vector<uint8_t> loose(nibbles ? groups.layout.group + 1 : 0);
+    const auto* codes =
+        reinterpret_cast<const uint8_t*>(args.codes + part * groups.code_bytes() + groups.byte_offset(batch.begin));
+    for (GroupCursor at(groups, batch.begin); at.index < batch.size(); at.advance()) {
+        const float scale = read_scale(groups.scale_type, args.scales, part * groups.count + batch.begin + at.index);
+        if (nibbles) unpack_nibbles(codes + at.byte, at.length(), loose.data());
+        const auto step = [scale](const uint8_t* in, float* sum) HWY_ATTR {
+            store_floats(hn::Add(load_floats(sum), hn::Mul(Format::decode(load_words(in)), floats(scale))), sum);
+        };
+        each_vector(nibbles ? loose.data() : codes + at.byte, sums + at.element, at.length(), step);
+    }
+}
+
+void add_part(const SumArgs& args, Range batch, int part, float* sums) {
+    switch (args.groups.format) {
+        case DType::Int8: return add_part_as<Integer<8>>(args, batch, part, sums);
+        case DType::Int4: return add_part_as<Integer<4>>(args, batch, part, sums);
+        case DType::Fp8E4M3: return add_part_as<E4M3>(args, batch, part, sums);
+        case DType::Fp8E5M2: return add_part_as<E5M2>(args, batch, part, sums);
+        case DType::Fp4E2M1: return add_part_as<E2M1>(args, batch, part, sums);
+        case DType::HiFloat8: return add_part_as<HiFloat8>(args, batch, part, sums);
+        default: throw std::invalid_argument("no kernel sums codes of " + name_of(args.groups.format));
+    }
+}
+
+void sum_batch(const SumArgs& args, Range batch) {
+    constexpr int64_t kMostCachedElements = int64_t{1} << 22;
+    const int64_t first = args.groups.element_offset(batch.begin);
+    const int64_t count = args.groups.element_offset(batch.end) - first;
+    const Scratch sums = scratch_floats(count);
+    std::fill_n(sums.get(), count, 0.0F);
+    for (int part = 0; part < args.parts; ++part) add_part(args, batch, part, sums.get());
+    if (args.addend != nullptr) {
+        const Scratch addend = scratch_floats(count);
+        widen(args.addend_dtype, args.addend + first * size_of(args.addend_dtype), {count}, addend.get());
+        each_vector(addend.get(), sums.get(), count, [](const float* in, float* sum) HWY_ATTR {
+            store_floats(hn::Add(load_floats(sum), load_floats(in)), sum);
+        });
+    }
+    narrow(args.dtype, sums.get(), count, args.out + first * size_of(args.dtype),
+           args.groups.elements() > kMostCachedElements);
+}
+
+}  // namespace
+}  // namespace rankcheck::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace rankcheck::kernels::cpu {
+
+namespace {
+
+HWY_EXPORT(quantize_batch);
+HWY_EXPORT(sum_batch);
+
+// A batch is whole groups, whose fp32 values fit in the first cache unless one group alone does not.
+void in_batches(const Groups& groups, const std::function<void(Range)>& body) {
+    constexpr int64_t kBatchElements = 8192;
+    const int64_t each = std::max<int64_t>(1, kBatchElements / groups.layout.group);
+    parallel_for(ceil_div(groups.count, each), [&](int64_t i) {
+        body({i * each, std::min(groups.count, (i + 1) * each)});
+    });
 }
 
 }  // namespace
 
 std::string_view run(const QuantizeArgs& args) {
-    parallel_for(args.groups.count, [&](int64_t group) { quantize_group(args, group); });
+    in_batches(args.groups, [&](Range batch) { HWY_DYNAMIC_DISPATCH(quantize_batch)(args, batch); });
     return "quantize";
 }
 
 std::string_view run(const SumArgs& args) {
-    parallel_for(args.groups.count, [&](int64_t group) { sum_group(args, group); });
+    in_batches(args.groups, [&](Range batch) { HWY_DYNAMIC_DISPATCH(sum_batch)(args, batch); });
     return "sum";
 }
 
 }  // namespace rankcheck::kernels::cpu
+#endif

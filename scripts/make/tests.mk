@@ -73,7 +73,8 @@ REPLACED := $(patsubst %.cu,$(BUILD)/obj/%.emulated.o,$(call objects,$(BROKEN_SO
 $(BUILD)/broken/%: % tests/planted/break.sed
 	$(call step,sed ) sed -E -f tests/planted/break.sed $< >$@
 
-$(BROKEN): FIRST_FLAGS := $(EMULATED_FLAGS) -include tests/planted/broken.h
+# For one vector target only: Highway would read the unedited file for the others.
+$(BROKEN): FIRST_FLAGS := $(EMULATED_FLAGS) -DHWY_COMPILE_ONLY_STATIC -include tests/planted/broken.h
 $(BUILD)/obj/broken/%.o: $(BUILD)/broken/% $(HOST_STAMP)
 	$(call step,c++ ) $(COMPILE)
 

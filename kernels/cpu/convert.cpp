@@ -1,0 +1,104 @@
+#include "kernels/cpu/convert.h"
+
+#include <hwy/cache_control.h>
+
+#include <algorithm>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/convert.cpp"
+#include <hwy/foreach_target.h>
+// After foreach_target.h, which reads this file again for each target.
+#include "kernels/cpu/lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace rankcheck::kernels::cpu::HWY_NAMESPACE {
+namespace {
+
+using Half = Minifloat<16, 10, 15, 0x7BFF, true>;
+
+template <class Word, class Step>
+HWY_INLINE void widen_each_row(const std::byte* source, const RowShape shape, float* target, const Step& step) {
+    // The processor does not foresee rows that lie pages apart.
+    constexpr int64_t kRowsAhead = 8;
+    constexpr int64_t kLine = 64 / sizeof(Word);
+    const auto* words = reinterpret_cast<const Word*>(source);
+    for (int64_t row = 0; row < shape.rows; ++row) {
+        for (int64_t i = 0; row + kRowsAhead < shape.rows && i < shape.length; i += kLine) {
+            hwy::Prefetch(words + (row + kRowsAhead) * shape.source_stride + i);
+        }
+        each_vector(words + row * shape.source_stride, target + row * shape.target_stride, shape.length, step);
+    }
+}
+
+void widen_rows(DType type, const std::byte* source, const RowShape& shape, float* target) {
+    if (type == DType::Fp32) {
+        widen_each_row<float>(source, shape, target,
+                              [](const float* in, float* out) HWY_ATTR { store_floats(load_floats(in), out); });
+    } else if (type == DType::Bf16) {
+        widen_each_row<uint16_t>(source, shape, target, [](const uint16_t* in, float* out) HWY_ATTR {
+            store_floats(hn::BitCast(kFloats, hn::ShiftLeft<16>(load_words(in))), out);
+        });
+    } else {
+        widen_each_row<uint16_t>(source, shape, target, [](const uint16_t* in, float* out) HWY_ATTR {
+            store_floats(Half::decode(load_words(in)), out);
+        });
+    }
+}
+
+HWY_INLINE Floats with_full_nan(Floats value) {
+    return hn::Or(value, hn::IfThenElseZero(hn::IsNaN(value), hn::BitCast(kFloats, ints(0x7FFFFFFF))));
+}
+
+HWY_INLINE Ints to_bf16(Floats value) {
+    const Ints bits = hn::BitCast(kInts, with_full_nan(value));
+    const Ints carry = hn::Add(ints(0x7FFF), hn::And(hn::ShiftRight<16>(bits), ints(1)));
+    const Ints rounded = hn::Add(bits, hn::IfThenZeroElse(hn::RebindMask(kInts, hn::IsNaN(value)), carry));
+    return hn::And(hn::ShiftRight<16>(rounded), ints(0xFFFF));
+}
+
+void copy_floats(const float* source, int64_t count, float* target) {
+    each_vector(source, target, count,
+                [](const float* in, float* out) HWY_ATTR { store_floats(with_full_nan(load_floats(in)), out); });
+}
+
+void stream_floats(const float* source, int64_t count, float* target) {
+    const auto to_boundary = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(target) / sizeof(float) % kLanes);
+    int64_t i = std::min(count, to_boundary);
+    copy_floats(source, i, target);
+    for (; i + kLanes <= count; i += kLanes) hn::Stream(with_full_nan(load_floats(source + i)), kFloats, target + i);
+    copy_floats(source + i, count - i, target + i);
+    hwy::FlushStream();
+}
+
+void narrow_values(DType type, const float* source, int64_t count, std::byte* target, bool bypass_cache) {
+    if (type == DType::Fp32) {
+        (bypass_cache ? stream_floats : copy_floats)(source, count, reinterpret_cast<float*>(target));
+    } else if (type == DType::Bf16) {
+        each_vector(source, reinterpret_cast<uint16_t*>(target), count,
+                    [](const float* in, uint16_t* out) HWY_ATTR { store_words(to_bf16(load_floats(in)), out); });
+    } else {
+        each_vector(source, reinterpret_cast<uint16_t*>(target), count,
+                    [](const float* in, uint16_t* out) HWY_ATTR { store_words(Half::encode(load_floats(in)), out); });
+    }
+}
+
+}  // namespace
+}  // namespace rankcheck::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace rankcheck::kernels::cpu {
+
+HWY_EXPORT(widen_rows);
+HWY_EXPORT(narrow_values);
+
+void widen(DType type, const std::byte* source, const RowShape& shape, float* target) {
+    HWY_DYNAMIC_DISPATCH(widen_rows)(type, source, shape, target);
+}
+
+void narrow(DType type, const float* source, int64_t count, std::byte* target, bool bypass_cache) {
+    HWY_DYNAMIC_DISPATCH(narrow_values)(type, source, count, target, bypass_cache);
+}
+
+}  // namespace rankcheck::kernels::cpu
+#endif

@@ -1,0 +1,15 @@
+# The benchmarks: each speed target beside its peer. docs/performance.md gives the method.
+
+BENCH_BARE := $(call objects,tests/bench/bare_allreduce.cpp)
+BENCH_CALLS := $(filter-out $(BENCH_BARE),$(call objects,$(wildcard tests/bench/*.cpp)))
+
+.PHONY: bench
+
+bench: all $(BUILD)/bin/benchmarks $(BUILD)/bin/bare-allreduce $(PEERS_READY) ## time each speed target (or those in ROWS) beside its peer
+	MPIRUN=$(MPIRUN) $(PEERS_PYTHON) -B tests/bench/targets.py $(BUILD)/bin $(ROWS)
+
+$(BUILD)/bin/benchmarks: $(BENCH_CALLS) $(COMMON) $(NO_CUDA)
+	$(call step,link) $(LINK) $(LIBS) -lbenchmark_main -lbenchmark
+
+$(BUILD)/bin/bare-allreduce: $(BENCH_BARE)
+	$(call step,link) $(LINK) $(MPI_LIBS)

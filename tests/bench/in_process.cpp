@@ -1,0 +1,100 @@
+// The rows of `make bench` that are one call. Each repetition is one call, so that the best can be taken.
+#include <benchmark/benchmark.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/random.h"
+#include "golden/attention.h"
+#include "golden/cdist.h"
+#include "kernels/cpu/run.h"
+
+namespace rankcheck {
+namespace {
+
+std::vector<float> drawn(DType type, int64_t count, std::string_view stream) {
+    std::vector<double> normal(count);
+    Random(1, 0, stream).normal(0, normal);
+    std::vector<float> values(count);
+    for (int64_t i = 0; i < count; ++i) values[i] = static_cast<float>(round_to(type, normal[i]));
+    return values;
+}
+
+constexpr int kHeadDim = 128;
+
+void attention_golden(benchmark::State& state) {
+    constexpr int64_t kTokens = 4096;
+    constexpr int64_t kHeads = 8;
+    const auto reader = [](std::string_view name) {
+        return [values = drawn(DType::Bf16, kTokens * kHeads * kHeadDim, name)](int64_t, int64_t token, int64_t head,
+                                                                                std::span<float> row) {
+            std::copy_n(&values[(token * kHeads + head) * kHeadDim], kHeadDim, row.begin());
+        };
+    };
+    static const golden::AttentionProblem kProblem{.dtype = DType::Bf16,
+                                                   .q_len = kTokens,
+                                                   .kv_len = kTokens,
+                                                   .heads = kHeads,
+                                                   .head_dim = kHeadDim,
+                                                   .scale = 1 / std::sqrt(kHeadDim),
+                                                   .q = reader("q"),
+                                                   .k = reader("k"),
+                                                   .v = reader("v"),
+                                                   .bias = [](int64_t, int64_t, int64_t, std::span<double>) {}};
+    while (state.KeepRunning()) benchmark::DoNotOptimize(golden::attention(kProblem));
+}
+BENCHMARK(attention_golden)->Iterations(1);
+
+// Inputs are [token, head, channel] in bf16.
+void attention_kernel(benchmark::State& state, int q_len, int kv_len, int heads, int kv_heads, bool causal) {
+    // Repeating a stretch of values changes no time, and is much quicker than drawing them all.
+    const auto operand = [](int64_t rows, std::string_view name) {
+        const Bytes stretch = pack(DType::Bf16, drawn(DType::Bf16, 65521, name));
+        Bytes bytes;
+        while (std::ssize(bytes) < rows * kHeadDim * 2) bytes.insert(bytes.end(), stretch.begin(), stretch.end());
+        return bytes;
+    };
+    const Bytes q = operand(int64_t{q_len} * heads, "q");
+    const Bytes k = operand(int64_t{kv_len} * kv_heads, "k");
+    const Bytes v = operand(int64_t{kv_len} * kv_heads, "v");
+    Bytes out(q.size());
+    const int splits = kernels::splits_for(q_len, kv_len);
+    std::vector<float> partials(int64_t{q_len} * heads * splits * (2 + kHeadDim));
+    const auto strides = [](int64_t count) { return kernels::HeadStrides{0, count * kHeadDim, kHeadDim}; };
+    const kernels::AttentionArgs args{.dtype = DType::Bf16,
+                                      .q = q.data(),
+                                      .k = k.data(),
+                                      .v = v.data(),
+                                      .out = out.data(),
+                                      .q_strides = strides(heads),
+                                      .k_strides = strides(kv_heads),
+                                      .v_strides = strides(kv_heads),
+                                      .q_len = q_len,
+                                      .kv_len = kv_len,
+                                      .heads = heads,
+                                      .head_dim = kHeadDim,
+                                      .heads_per_kv = heads / kv_heads,
+                                      .scale = 1 / std::sqrt(float{kHeadDim}),
+                                      .right = causal ? 0 : -1,
+                                      .splits = splits,
+                                      .partials = partials.data()};
+    while (state.KeepRunning()) kernels::cpu::run(args);
+}
+BENCHMARK_CAPTURE(attention_kernel, dense, 4096, 4096, 8, 8, false)->Iterations(1);
+BENCHMARK_CAPTURE(attention_kernel, causal, 4096, 4096, 8, 8, true)->Iterations(1);
+BENCHMARK_CAPTURE(attention_kernel, long_rows, 2048, 75600, 1, 1, false)->Iterations(1);
+BENCHMARK_CAPTURE(attention_kernel, decode, 1, 32768, 8, 8, false)->Iterations(1);
+BENCHMARK_CAPTURE(attention_kernel, grouped_decode, 1, 32768, 64, 8, false)->Iterations(1);
+BENCHMARK_CAPTURE(attention_kernel, tiny, 8, 8, 2, 2, false)->Iterations(1);
+
+void cdist_golden(benchmark::State& state) {
+    constexpr int64_t kPoints = 2048;
+    constexpr int64_t kDim = 128;
+    const std::vector<float> x1 = drawn(DType::Fp32, kPoints * kDim, "x1");
+    const std::vector<float> x2 = drawn(DType::Fp32, kPoints * kDim, "x2");
+    while (state.KeepRunning()) benchmark::DoNotOptimize(golden::cdist({.dim = kDim, .x1 = x1, .x2 = x2}));
+}
+BENCHMARK(cdist_golden)->Iterations(1);
+
+}  // namespace
+}  // namespace rankcheck

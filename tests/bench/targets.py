@@ -1,0 +1,152 @@
+"""Prints each speed target beside its peer. Exits 1 if a row could not run; a missed target is only printed.
+
+Usage: targets.py build/bin [ROW...]
+"""
+
+import functools
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import perflog_speed
+from measures import CORES, CouldNotRun, Programs, scipy_cdist, several, torch_attention
+
+
+class Line(NamedTuple):
+    work: str
+    seconds: float
+    peer: str
+    peer_seconds: float
+    target: str = ""
+    least_ratio: float = 0
+    also: str = ""  # what else the target names, as measured
+    also_met: bool = True
+
+    def __str__(self):
+        ratio = self.peer_seconds / self.seconds
+        result = "" if not self.target else "met" if ratio >= self.least_ratio and self.also_met else "MISSED"
+        times = (f"{self.seconds:.3g} s", f"{self.peer}: {self.peer_seconds:.3g} s")
+        return table_row(self.work, *times, f"{ratio:.2f}x", self.also, self.target, result)
+
+
+def table_row(*cells):
+    return "| " + " | ".join(cells) + " |"
+
+
+def attention_flop(tokens, heads):
+    return 4 * tokens * tokens * heads * 128
+
+
+def beside_peak(programs, work, call, bits):
+    seconds = programs.call(call)
+    share = attention_flop(4096, 8) / seconds / programs.peak(f"fp{bits}")[0]
+    peer = (f"PyTorch fp{bits}", torch_attention(f"float{bits}"))
+    return Line(work, seconds, *peer, "1x, 70% of peak", 1, f"{share:.0%} of peak", share >= 0.7)
+
+
+def golden_values(programs):
+    yield beside_peak(programs, "Attention golden, values only", "attention_golden", 64)
+
+
+def golden_command(programs):
+    seconds = programs.golden(q_len=4096, heads=8, head_dim=128)
+    yield Line("The whole `golden` command", seconds, "PyTorch fp64", torch_attention("float64"), "0.5x", 0.5)
+
+
+def wan(programs):
+    seconds = programs.golden(q_len=75600, heads=5, head_dim=128, distinct_queries=256)
+    dense = torch_attention("float64") * attention_flop(75600, 5) / attention_flop(4096, 8)
+    yield Line("Golden of a rank's share of Wan2.1", seconds, "dense, at PyTorch's fp64 rate", dense, "50x", 50)
+
+
+def compare_cann(programs):
+    (seconds, peak), (peer, peer_peak) = programs.compare_cann()
+    memory = f"{peak:.0f} MiB against {peer_peak:.0f}"
+    yield Line("`compare-cann`", seconds, "NumPy", peer, "10x, under 128 MiB", 10, memory, peak < 128)
+
+
+def attention(programs):
+    yield beside_peak(programs, "CPU attention in bf16", "attention_kernel/dense", 32)
+
+
+def attention_shapes(programs):
+    for name, shape in {
+        "causal": (4096, 4096, 8, 8, True),
+        "long_rows": (2048, 75600, 1, 1),
+        "decode": (1, 32768, 8, 8),
+        "grouped_decode": (1, 32768, 64, 8),
+        "tiny": (8, 8, 2, 2),
+    }.items():
+        seconds = programs.call(f"attention_kernel/{name}")
+        yield Line(
+            f"CPU attention, {name.replace('_', ' ')}", seconds, "PyTorch fp32", torch_attention("float32", *shape)
+        )
+
+
+def int8_all_reduce(programs):
+    seconds = min(several(lambda: programs.sweep("quant_allreduce", "--set=format=int8")))
+    form, peer = min(programs.bare_all_reduce().items(), key=lambda each: each[1])
+    yield Line("int8 all-reduce of 64 MiB", seconds, form, peer, "1.5x", 1.5)
+
+
+def all_reduce(programs):
+    seconds = min(several(lambda: programs.sweep("all_reduce")))
+    peer = programs.bare_all_reduce()["MPI_Allreduce"]
+    yield Line("`bench all_reduce` at 64 MiB", seconds, "MPI_Allreduce", peer, "within 5%", 1 / 1.05)
+
+
+def cdist(programs):
+    yield Line("cdist golden", programs.call("cdist_golden", 15), "SciPy", scipy_cdist(), "5x", 5)
+
+
+def perflog(programs):
+    with tempfile.TemporaryDirectory() as folder:
+        log = Path(folder) / "debug.log"
+        perflog_speed.write_log(log, "", "utf-8", "NCCL INFO")
+        seconds, peaks = zip(*several(functools.partial(perflog_speed.parse, programs.rankcheck, log)))
+        peer = min(several(lambda: perflog_speed.scrape(log, "utf-8")[0]))
+        speed, peak = log.stat().st_size / 1e6 / min(seconds), max(peaks) / 1e6
+    figures = (f"{speed:.0f} MB/s, {peak:.0f} MB", speed >= 100 and peak < 100)
+    yield Line("`perflog parse` of 200 MB", min(seconds), "a scraper", peer, "100 MB/s, under 100 MB", 0, *figures)
+
+
+ROWS = {
+    row.__name__.replace("_", "-"): row
+    for row in (
+        golden_values,
+        golden_command,
+        wan,
+        compare_cann,
+        attention,
+        attention_shapes,
+        int8_all_reduce,
+        all_reduce,
+        cdist,
+        perflog,
+    )
+}
+
+
+def main(folder, *chosen):
+    for name in chosen:
+        if name not in ROWS:
+            sys.exit(f"no row is named '{name}'; the rows are {', '.join(ROWS)}")
+    programs = Programs(folder)
+    (fp64, target), (fp32, _) = programs.peak("fp64"), programs.peak("fp32")
+    print(f"FMA peak of {CORES} cores with {target}: {fp64 / 1e9:.0f} GFLOP/s in fp64, {fp32 / 1e9:.0f} in fp32\n")
+    print(table_row("Work", "Time", "Peer", "Speed-up", "Also", "Target", "Result"))
+    print("|---" * 7 + "|", flush=True)
+    status = 0
+    for name in chosen or ROWS:
+        try:
+            for line in ROWS[name](programs):
+                print(line, flush=True)
+        except CouldNotRun as error:
+            print(table_row(name, "", "", "", str(error), "", "COULD NOT RUN"), flush=True)
+            status = 1
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
