@@ -1,10 +1,9 @@
 #include "golden/cdist.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cmath>
 
+#include "core/huge_pages.h"
 #include "core/parallel.h"
 #include "golden/cdist_blocked.h"
 
@@ -74,12 +73,8 @@ class DistanceBound {
 
 // Touching new memory in small pages takes longer than computing the distances that fill it.
 void resize_in_huge_pages(std::vector<double>& values, int64_t count) {
-    constexpr uintptr_t kHugePage = uintptr_t{1} << 21;
     values.reserve(count);
-    const uintptr_t skip = -reinterpret_cast<uintptr_t>(values.data()) % kHugePage;
-    if (const size_t bytes = count * sizeof(double); bytes >= skip + kHugePage) {
-        madvise(reinterpret_cast<char*>(values.data()) + skip, (bytes - skip) / kHugePage * kHugePage, MADV_HUGEPAGE);
-    }
+    prefer_huge_pages(values.data(), count * sizeof(double));
     values.resize(count);
 }
 

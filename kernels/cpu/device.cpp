@@ -6,6 +6,8 @@
 #include <new>
 #include <vector>
 
+#include "core/huge_pages.h"
+
 namespace rankcheck {
 namespace {
 
@@ -19,7 +21,11 @@ class CpuDevice final : public Device {
     std::string bus_id() const override { return ""; }
     std::optional<size_t> free_memory() const override { return std::nullopt; }
 
-    std::byte* allocate(size_t bytes) override { return static_cast<std::byte*>(operator new(bytes, kAlignment)); }
+    std::byte* allocate(size_t bytes) override {
+        auto* memory = static_cast<std::byte*>(operator new(bytes, kAlignment));
+        prefer_huge_pages(memory, bytes);
+        return memory;
+    }
     void release(std::byte* memory) noexcept override { operator delete(memory, kAlignment); }
 
     void upload(std::byte* target, std::span<const std::byte> source) override {

@@ -20,6 +20,9 @@ HWY_BEFORE_NAMESPACE();
 namespace rankcheck::kernels::cpu::HWY_NAMESPACE {
 namespace {
 
+// A batch is whole groups, whose fp32 values fit in the first cache unless one group alone does not.
+constexpr int64_t kBatchElements = 8192;
+
 using E4M3 = Minifloat<8, 3, 7, 0x7E, false>;
 using E5M2 = Minifloat<8, 2, 15, 0x7B, true>;
 using E2M1 = Minifloat<4, 1, 1, 0x7, false>;
@@ -75,15 +78,14 @@ HWY_INLINE float read_scale(DType type, const std::byte* scales, int64_t index) 
     return scale;
 }
 
-HWY_INLINE float write_scale(DType type, std::byte* scales, int64_t index, float amax, float qmax) {
+HWY_INLINE void write_scale(DType type, std::byte* scales, int64_t index, float amax, float qmax) {
     if (type != DType::Fp32) {
         const int code = std::max(0, (std::bit_cast<int32_t>(amax) >> 23) - (std::bit_cast<int32_t>(qmax) >> 23) + 127);
         scales[index] = static_cast<std::byte>(code);
-        return from_e8m0(code);
+        return;
     }
     const float scale = amax / qmax > 0 ? amax / qmax : 1;
     std::memcpy(scales + index * sizeof scale, &scale, sizeof scale);
-    return scale;
 }
 
 // Walks consecutive groups without dividing. Offsets are from the first of them.
@@ -106,6 +108,13 @@ struct GroupCursor {
         column = column + layout.group < layout.hidden ? column + layout.group : 0;
     }
 };
+
+// A batch is over before the processor has begun to fetch ahead by itself. The address may be past the end.
+template <class Element>
+HWY_INLINE void prefetch_next_batch(const Element* at) {
+    const uintptr_t address = reinterpret_cast<uintptr_t>(at) + kBatchElements * sizeof(Element);
+    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+}
 
 // Passes over NaN.
 HWY_INLINE float largest_magnitude(const float* x, int64_t count) {
@@ -144,8 +153,13 @@ void quantize_as(const QuantizeArgs& args, Range batch, const float* x) {
     auto* codes = reinterpret_cast<uint8_t*>(args.codes + groups.byte_offset(batch.begin));
     for (GroupCursor at(groups, batch.begin); at.index < batch.size(); at.advance()) {
         const float amax = largest_magnitude(x + at.element, at.length());
-        const float scale = write_scale(groups.scale_type, args.scales, batch.begin + at.index, amax, qmax);
+        write_scale(groups.scale_type, args.scales, batch.begin + at.index, amax, qmax);
+    }
+    // A loop of its own, so that no group waits for its scale.
+    for (GroupCursor at(groups, batch.begin); at.index < batch.size(); at.advance()) {
+        const float scale = read_scale(groups.scale_type, args.scales, batch.begin + at.index);
         const auto step = [scale, qmax](const float* in, uint8_t* out) HWY_ATTR {
+            prefetch_next_batch(in);
             const Floats quotient = hn::Div(load_floats(in), floats(scale));
             const auto over = hn::Gt(hn::Abs(quotient), floats(qmax));
             store_words(Format::encode(hn::IfThenElse(over, hn::CopySignToAbs(floats(qmax), quotient), quotient)), out);
@@ -186,6 +200,7 @@ void add_part_as(const SumArgs& args, Range batch, int part, float* sums) {
         const float scale = read_scale(groups.scale_type, args.scales, part * groups.count + batch.begin + at.index);
         if (nibbles) unpack_nibbles(codes + at.byte, at.length(), loose.data());
         const auto step = [scale](const uint8_t* in, float* sum) HWY_ATTR {
+            prefetch_next_batch(in);
             store_floats(hn::Add(load_floats(sum), hn::Mul(Format::decode(load_words(in)), floats(scale))), sum);
         };
         each_vector(nibbles ? loose.data() : codes + at.byte, sums + at.element, at.length(), step);
@@ -234,10 +249,8 @@ namespace {
 HWY_EXPORT(quantize_batch);
 HWY_EXPORT(sum_batch);
 
-// A batch is whole groups, whose fp32 values fit in the first cache unless one group alone does not.
 void in_batches(const Groups& groups, const std::function<void(Range)>& body) {
-    constexpr int64_t kBatchElements = 8192;
-    const int64_t each = std::max<int64_t>(1, kBatchElements / groups.layout.group);
+    const int64_t each = std::max<int64_t>(1, HWY_NAMESPACE::kBatchElements / groups.layout.group);
     parallel_for(ceil_div(groups.count, each), [&](int64_t i) {
         body({i * each, std::min(groups.count, (i + 1) * each)});
     });

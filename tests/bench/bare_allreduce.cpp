@@ -4,6 +4,8 @@
 #include <cstdio>
 #include <vector>
 
+#include "core/huge_pages.h"
+
 namespace {
 
 constexpr int kFloatCount = 1 << 24;
@@ -19,9 +21,18 @@ void all_reduce_once(const void* own, float* sum, bool blocking) {
     MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
+// In the same pages as rankcheck's buffers.
+std::vector<float> all_ones() {
+    std::vector<float> values;
+    values.reserve(kFloatCount);
+    rankcheck::prefer_huge_pages(values.data(), kFloatCount * sizeof(float));
+    values.resize(kFloatCount, 1);
+    return values;
+}
+
 double mean_seconds(bool blocking, bool in_place) {
-    const std::vector<float> own(kFloatCount, 1);
-    std::vector<float> sum(kFloatCount, 1);
+    const std::vector<float> own = all_ones();
+    std::vector<float> sum = all_ones();
     const void* source = in_place ? MPI_IN_PLACE : own.data();
     all_reduce_once(source, sum.data(), blocking);
     MPI_Barrier(MPI_COMM_WORLD);

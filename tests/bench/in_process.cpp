@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/huge_pages.h"
 #include "core/random.h"
 #include "golden/attention.h"
 #include "golden/cdist.h"
@@ -51,6 +52,8 @@ void attention_kernel(benchmark::State& state, int q_len, int kv_len, int heads,
     const auto operand = [](int64_t rows, std::string_view name) {
         const Bytes stretch = pack(DType::Bf16, drawn(DType::Bf16, 65521, name));
         Bytes bytes;
+        bytes.reserve(rows * kHeadDim * 2 + stretch.size());
+        prefer_huge_pages(bytes.data(), bytes.capacity());  // as the CPU device does
         while (std::ssize(bytes) < rows * kHeadDim * 2) bytes.insert(bytes.end(), stretch.begin(), stretch.end());
         return bytes;
     };

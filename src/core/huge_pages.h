@@ -1,0 +1,19 @@
+// Large arrays in large pages, which are quicker to touch first and to walk.
+#pragma once
+
+#include <sys/mman.h>
+
+#include <cstddef>
+#include <cstdint>
+
+namespace rankcheck {
+
+// For memory that is not yet touched. It is only advice, so a refusal changes nothing but speed.
+inline void prefer_huge_pages(void* memory, size_t bytes) {
+    constexpr uintptr_t kHugePage = uintptr_t{1} << 21;
+    const uintptr_t skip = -reinterpret_cast<uintptr_t>(memory) % kHugePage;
+    if (bytes < skip + kHugePage) return;
+    madvise(static_cast<std::byte*>(memory) + skip, (bytes - skip) / kHugePage * kHugePage, MADV_HUGEPAGE);
+}
+
+}  // namespace rankcheck
