@@ -355,7 +355,8 @@ void attend_all(const AttentionArgs& args) {
     const int first_kv = args.kv_head(0);
     const int64_t kv_heads = args.kv_head(args.heads - 1) - first_kv + 1;
     const int64_t most_rows = int64_t{args.q_len} * std::min(args.heads, args.heads_per_kv);
-    const int64_t block_rows = std::min(kBlockRows / kWide * kWide, round_up(ceil_div(args.rows(), kLeastBlocks), kWide));
+    const int64_t block_rows =
+        std::min(kBlockRows / kWide * kWide, round_up(ceil_div(args.rows(), kLeastBlocks), kWide));
     const int64_t blocks = ceil_div(most_rows, block_rows);
     parallel_for(blocks * kv_heads * args.splits * args.batch, [&](int64_t item) {
         const int64_t kv_head = first_kv + item / blocks % kv_heads;

@@ -73,7 +73,7 @@ Metrics measure(const Expectation& expectation, std::span<const double> actual) 
         std::vector<double> rounded(each.length);
         round_array(expectation.dtype, std::span(expectation.reference()).subspan(each.golden, each.length), rounded);
         parts[index].add(actual.subspan(each.at, each.length), rounded,
-                 std::span(expectation.exact).subspan(each.golden, each.length));
+                         std::span(expectation.exact).subspan(each.golden, each.length));
     });
     // In order, so that the sums do not depend on the number of threads.
     MetricSums sums;

@@ -95,7 +95,8 @@ void sample_rows(const Expectation& expectation, const Steps& steps, std::span<c
                  StretchFindings& found) {
     std::vector<double> rounded(expectation.row_length);
     for (int64_t start = 0; start < std::ssize(actual); start += expectation.row_length) {
-        round_array(expectation.dtype, std::span(expectation.reference()).subspan(first + start, rounded.size()), rounded);
+        round_array(expectation.dtype, std::span(expectation.reference()).subspan(first + start, rounded.size()),
+                    rounded);
         Sample row;
         for (int64_t c = 0; c < expectation.row_length; ++c) {
             const int64_t i = first + start + c;

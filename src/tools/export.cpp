@@ -54,9 +54,8 @@ void export_safetensors(const std::string& folder, int rank, std::vector<HostInp
     write_text(fmt::format("{}/inputs_{}.safetensors", folder, rank), bytes);
     listed = {{"out", golden.golden_shape(), DType::Fp64}};
     if (!golden.row_of.empty()) listed.push_back({"rows", golden.rows_shape(), DType::Int32});
-    write_text(fmt::format("{}/golden_{}.safetensors", folder, rank), safetensors_header(listed) +
-                                                                          stored_as(DType::Fp64, golden.reference()) +
-                                                                          stored_rows(golden));
+    write_text(fmt::format("{}/golden_{}.safetensors", folder, rank),
+               safetensors_header(listed) + stored_as(DType::Fp64, golden.reference()) + stored_rows(golden));
 }
 
 void export_cann(const CannFolder& folder, const Plan& plan, int rank, const std::vector<HostInput>& inputs,

@@ -41,7 +41,7 @@ void attention_golden(benchmark::State& state) {
                                                    .q = reader("q"),
                                                    .k = reader("k"),
                                                    .v = reader("v"),
-                                                   .bias = [](int64_t, int64_t, int64_t, std::span<double>) {}};
+                                                   .values_only = true};
     while (state.KeepRunning()) benchmark::DoNotOptimize(golden::attention(kProblem));
 }
 BENCHMARK(attention_golden)->Iterations(1);

@@ -86,11 +86,12 @@ def test_chosen_rows_pass_and_faults_are_traced(rc, backend):
 
 
 @pytest.mark.sanitized
-def test_selftest_catches_every_fault_through_distinct_queries(rc):
+def test_selftest_reads_goldens_of_chosen_rows(rc):
     cases = rc.cases(VIDEO | {"seq_len": 40, "distinct_queries": 9}, SINGLE | {"name": "part", "sample_rows": 8})
     runs = rc.on("cpu", "selftest", cases, ranks=2).table("selftest.csv")
-    print(runs[0])
-    assert False
+    assert all(float(run["rankcheck_ratio"]) <= 1 for run in runs if run["kind"] == "right")
+    lost = [run for run in runs if run["variant"] == "head-lost"]
+    assert len(lost) == 2 and all(min(float(run["rankcheck_ratio"]), float(run["torch_ratio"])) > 1 for run in lost)
 
 
 def test_a_shared_golden_is_the_same_for_any_number_of_workers(rc):
