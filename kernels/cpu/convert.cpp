@@ -2,8 +2,6 @@
 
 #include <hwy/cache_control.h>
 
-#include <algorithm>
-
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/convert.cpp"
 #include <hwy/foreach_target.h>
@@ -45,10 +43,6 @@ void widen_rows(DType type, const std::byte* source, const RowShape& shape, floa
     }
 }
 
-HWY_INLINE Floats with_full_nan(Floats value) {
-    return hn::Or(value, hn::IfThenElseZero(hn::IsNaN(value), hn::BitCast(kFloats, ints(0x7FFFFFFF))));
-}
-
 HWY_INLINE Ints to_bf16(Floats value) {
     const Ints bits = hn::BitCast(kInts, with_full_nan(value));
     const Ints carry = hn::Add(ints(0x7FFF), hn::And(hn::ShiftRight<16>(bits), ints(1)));
@@ -56,23 +50,10 @@ HWY_INLINE Ints to_bf16(Floats value) {
     return hn::And(hn::ShiftRight<16>(rounded), ints(0xFFFF));
 }
 
-void copy_floats(const float* source, int64_t count, float* target) {
-    each_vector(source, target, count,
-                [](const float* in, float* out) HWY_ATTR { store_floats(with_full_nan(load_floats(in)), out); });
-}
-
-void stream_floats(const float* source, int64_t count, float* target) {
-    const auto to_boundary = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(target) / sizeof(float) % kLanes);
-    int64_t i = std::min(count, to_boundary);
-    copy_floats(source, i, target);
-    for (; i + kLanes <= count; i += kLanes) hn::Stream(with_full_nan(load_floats(source + i)), kFloats, target + i);
-    copy_floats(source + i, count - i, target + i);
-    hwy::FlushStream();
-}
-
-void narrow_values(DType type, const float* source, int64_t count, std::byte* target, bool bypass_cache) {
+void narrow_values(DType type, const float* source, int64_t count, std::byte* target) {
     if (type == DType::Fp32) {
-        (bypass_cache ? stream_floats : copy_floats)(source, count, reinterpret_cast<float*>(target));
+        each_vector(source, reinterpret_cast<float*>(target), count,
+                    [](const float* in, float* out) HWY_ATTR { store_floats(with_full_nan(load_floats(in)), out); });
     } else if (type == DType::Bf16) {
         each_vector(source, reinterpret_cast<uint16_t*>(target), count,
                     [](const float* in, uint16_t* out) HWY_ATTR { store_words(to_bf16(load_floats(in)), out); });
@@ -96,8 +77,8 @@ void widen(DType type, const std::byte* source, const RowShape& shape, float* ta
     HWY_DYNAMIC_DISPATCH(widen_rows)(type, source, shape, target);
 }
 
-void narrow(DType type, const float* source, int64_t count, std::byte* target, bool bypass_cache) {
-    HWY_DYNAMIC_DISPATCH(narrow_values)(type, source, count, target, bypass_cache);
+void narrow(DType type, const float* source, int64_t count, std::byte* target) {
+    HWY_DYNAMIC_DISPATCH(narrow_values)(type, source, count, target);
 }
 
 }  // namespace rankcheck::kernels::cpu

@@ -19,7 +19,6 @@ struct RowShape {
 void widen(DType type, const std::byte* source, const RowShape& shape, float* target);
 
 // Rounds to nearest, ties to even. A NaN keeps its sign and sets all its other bits.
-// `bypass_cache` is for an output too large to stay there.
-void narrow(DType type, const float* source, int64_t count, std::byte* target, bool bypass_cache = false);
+void narrow(DType type, const float* source, int64_t count, std::byte* target);
 
 }  // namespace rankcheck::kernels::cpu

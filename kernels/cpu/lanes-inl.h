@@ -38,7 +38,12 @@ HWY_INLINE void store_floats(Floats values, float* to) {
     hn::StoreU(values, kFloats, to);
 }
 
-// Word is uint8_t or uint16_t, and takes a lane by itself.
+// As a NaN is stored: it keeps its sign and sets all its other bits.
+HWY_INLINE Floats with_full_nan(Floats value) {
+    return hn::Or(value, hn::IfThenElseZero(hn::IsNaN(value), hn::BitCast(kFloats, ints(0x7FFFFFFF))));
+}
+
+// Word has 8 or 16 bits, and takes a lane by itself.
 template <class Word>
 HWY_INLINE Ints load_words(const Word* from) {
     return hn::PromoteTo(kInts, hn::LoadU(hn::Rebind<Word, decltype(kInts)>(), from));
@@ -95,6 +100,11 @@ struct Minifloat {
         code = hn::IfThenElse(hn::Lt(size, ints(kRebias + (1 << 23))), small, code);
         code = hn::IfThenElse(hn::Gt(size, ints(0x7F800000)), ints(kMagnitude), code);
         return hn::Or(code, hn::And(hn::ShiftRight<32 - kBits>(hn::BitCast(kInts, value)), ints(kMagnitude + 1)));
+    }
+
+    static HWY_INLINE Ints encode_within(Floats value, float limit) {
+        const auto over = hn::Gt(hn::Abs(value), floats(limit));
+        return encode(hn::IfThenElse(over, hn::CopySignToAbs(floats(limit), value), value));
     }
 };
 

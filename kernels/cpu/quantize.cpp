@@ -1,8 +1,11 @@
 // Quantize and sum. Each operation is rounded as written, so every vector target gives the same bits.
+#include <hwy/cache_control.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <stdexcept>
+#include <type_traits>
 
 #include "core/parallel.h"
 #include "core/tensor.h"
@@ -34,8 +37,9 @@ struct Integer {
     }
 
     // The addition rounds, and leaves the two's complement in the lowest bits. NaN gives 0.
-    static HWY_INLINE Ints encode(Floats value) {
-        const Floats shifted = hn::IfThenZeroElse(hn::IsNaN(value), hn::Add(value, floats(0x1.8p23F)));
+    static HWY_INLINE Ints encode_within(Floats value, float limit) {
+        const Floats clamped = hn::Min(hn::Max(value, floats(-limit)), floats(limit));
+        const Floats shifted = hn::IfThenElseZero(hn::Eq(value, value), hn::Add(clamped, floats(0x1.8p23F)));
         return hn::And(hn::BitCast(kInts, shifted), ints((1 << kBits) - 1));
     }
 };
@@ -111,20 +115,26 @@ struct GroupCursor {
 
 // A batch is over before the processor has begun to fetch ahead by itself. The address may be past the end.
 template <class Element>
-HWY_INLINE void prefetch_next_batch(const Element* at) {
-    const uintptr_t address = reinterpret_cast<uintptr_t>(at) + kBatchElements * sizeof(Element);
+HWY_INLINE void prefetch_next_batch(const Element* at, int64_t offset = 0) {
+    const uintptr_t address = reinterpret_cast<uintptr_t>(at) + (kBatchElements + offset) * sizeof(Element);
     __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+}
+
+bool in_whole_vectors(const GroupLayout& layout) {
+    return layout.hidden % kLanes == 0 && layout.group % kLanes == 0;
 }
 
 // Passes over NaN.
 HWY_INLINE float largest_magnitude(const float* x, int64_t count) {
-    Floats most = floats(0);
+    // As integers, magnitudes keep their order and NaN comes last.
+    Ints most = ints(0);
     int64_t i = 0;
-    for (; i + kLanes <= count; i += kLanes) {
-        const Floats size = hn::Abs(load_floats(x + i));
-        most = hn::Max(most, hn::IfThenZeroElse(hn::IsNaN(size), size));
+    for (; i + kLanes <= count; i += kLanes) most = hn::Max(most, hn::BitCast(kInts, hn::Abs(load_floats(x + i))));
+    auto largest = std::bit_cast<float>(hn::GetLane(hn::MaxOfLanes(kInts, most)));
+    if (std::isnan(largest)) {
+        largest = 0;
+        i = 0;
     }
-    float largest = hn::GetLane(hn::MaxOfLanes(kFloats, most));
     for (; i < count; ++i) largest = std::max(largest, std::abs(x[i]));
     return largest;
 }
@@ -160,9 +170,7 @@ void quantize_as(const QuantizeArgs& args, Range batch, const float* x) {
         const float scale = read_scale(groups.scale_type, args.scales, batch.begin + at.index);
         const auto step = [scale, qmax](const float* in, uint8_t* out) HWY_ATTR {
             prefetch_next_batch(in);
-            const Floats quotient = hn::Div(load_floats(in), floats(scale));
-            const auto over = hn::Gt(hn::Abs(quotient), floats(qmax));
-            store_words(Format::encode(hn::IfThenElse(over, hn::CopySignToAbs(floats(qmax), quotient), quotient)), out);
+            store_words(Format::encode_within(hn::Div(load_floats(in), floats(scale)), qmax), out);
         };
         each_vector(x + at.element, nibbles ? loose.data() : codes + at.byte, at.length(), step);
         if (nibbles) pack_nibbles(loose.data(), at.length(), codes + at.byte);
@@ -190,42 +198,100 @@ void quantize_batch(const QuantizeArgs& args, Range batch) {
 }
 
 template <class Format>
-void add_part_as(const SumArgs& args, Range batch, int part, float* sums) {
-    const Groups groups = args.groups;
-    const bool nibbles = groups.layout.bits == 4;
-    std::vector<uint8_t> loose(nibbles ? groups.layout.group + 1 : 0);
-    const auto* codes =
-        reinterpret_cast<const uint8_t*>(args.codes + part * groups.code_bytes() + groups.byte_offset(batch.begin));
-    for (GroupCursor at(groups, batch.begin); at.index < batch.size(); at.advance()) {
-        const float scale = read_scale(groups.scale_type, args.scales, part * groups.count + batch.begin + at.index);
-        if (nibbles) unpack_nibbles(codes + at.byte, at.length(), loose.data());
-        const auto step = [scale](const uint8_t* in, float* sum) HWY_ATTR {
-            prefetch_next_batch(in);
-            store_floats(hn::Add(load_floats(sum), hn::Mul(Format::decode(load_words(in)), floats(scale))), sum);
-        };
-        each_vector(nibbles ? loose.data() : codes + at.byte, sums + at.element, at.length(), step);
+HWY_INLINE Floats values_at(const uint8_t* codes) {
+    if constexpr (std::is_same_v<Format, Integer<8>>) {
+        return hn::ConvertTo(kFloats, load_words(reinterpret_cast<const int8_t*>(codes)));
+    }
+    return Format::decode(load_words(codes));
+}
+
+template <class Format, int kVectors>
+HWY_INLINE void sum_strip(const SumArgs& args, const uint8_t* codes, int64_t stride, const float* scales, float* out,
+                          bool finished) {
+    Floats sums[kVectors];
+#pragma GCC unroll 4
+    for (Floats& sum : sums) sum = floats(0);
+    for (int part = 0; part < args.parts; ++part, codes += stride) {
+#pragma GCC unroll 4
+        for (int64_t v = 0; v < kVectors; ++v) {
+            sums[v] = hn::Add(sums[v], hn::Mul(values_at<Format>(codes + v * kLanes), floats(scales[part])));
+        }
+    }
+#pragma GCC unroll 4
+    for (int64_t v = 0; v < kVectors; ++v) {
+        finished ? hn::Stream(with_full_nan(sums[v]), kFloats, out + v * kLanes)
+                 : store_floats(sums[v], out + v * kLanes);
     }
 }
 
-void add_part(const SumArgs& args, Range batch, int part, float* sums) {
+// Streams to `sums` if `finished`. Otherwise it may write up to a vector past the end.
+template <class Format>
+void sum_as(const SumArgs& args, Range batch, float* sums, bool finished) {
+    constexpr int kStrip = std::is_same_v<Format, Integer<8>> ? 4 : 1;  // the others take long enough to decode
+    const Groups groups = args.groups;
+    const int parts = args.parts;
+    const int64_t part_bytes = groups.code_bytes();
+    const bool nibbles = groups.layout.bits == 4;
+    // Codes are copied where a vector of them could not be read in place.
+    const bool staged = nibbles || !in_whole_vectors(groups.layout);
+    const int64_t stride = staged ? groups.layout.group + kLanes : part_bytes;
+    std::vector<uint8_t> loose(staged ? parts * stride : 0);
+    std::vector<float> scale_of_part(parts);
+    float* scales = scale_of_part.data();
+    const auto* stored = reinterpret_cast<const uint8_t*>(args.codes + groups.byte_offset(batch.begin));
+    for (GroupCursor at(groups, batch.begin); at.index < batch.size(); at.advance()) {
+        const int64_t length = at.length();
+        for (int part = 0; part < parts; ++part) {
+            scales[part] = read_scale(groups.scale_type, args.scales, part * groups.count + batch.begin + at.index);
+            const uint8_t* own = stored + part * part_bytes + at.byte;
+            for (int64_t line = 0; line < length; line += 64) prefetch_next_batch(own, line);
+            if (nibbles) unpack_nibbles(own, length, &loose[part * stride]);
+            if (staged && !nibbles) std::copy_n(own, length, &loose[part * stride]);
+        }
+        const uint8_t* codes = staged ? loose.data() : stored + at.byte;
+        int64_t i = 0;
+        for (; kStrip > 1 && i + kStrip * kLanes <= length; i += kStrip * kLanes) {
+            sum_strip<Format, kStrip>(args, codes + i, stride, scales, sums + at.element + i, finished);
+        }
+        for (; i < length; i += kLanes)
+            sum_strip<Format, 1>(args, codes + i, stride, scales, sums + at.element + i, finished);
+    }
+}
+
+void sum_parts(const SumArgs& args, Range batch, float* sums, bool finished) {
     switch (args.groups.format) {
-        case DType::Int8: return add_part_as<Integer<8>>(args, batch, part, sums);
-        case DType::Int4: return add_part_as<Integer<4>>(args, batch, part, sums);
-        case DType::Fp8E4M3: return add_part_as<E4M3>(args, batch, part, sums);
-        case DType::Fp8E5M2: return add_part_as<E5M2>(args, batch, part, sums);
-        case DType::Fp4E2M1: return add_part_as<E2M1>(args, batch, part, sums);
-        case DType::HiFloat8: return add_part_as<HiFloat8>(args, batch, part, sums);
+        case DType::Int8: return sum_as<Integer<8>>(args, batch, sums, finished);
+        case DType::Int4: return sum_as<Integer<4>>(args, batch, sums, finished);
+        case DType::Fp8E4M3: return sum_as<E4M3>(args, batch, sums, finished);
+        case DType::Fp8E5M2: return sum_as<E5M2>(args, batch, sums, finished);
+        case DType::Fp4E2M1: return sum_as<E2M1>(args, batch, sums, finished);
+        case DType::HiFloat8: return sum_as<HiFloat8>(args, batch, sums, finished);
         default: throw std::invalid_argument("no kernel sums codes of " + name_of(args.groups.format));
     }
 }
 
+// An output too large for the caches goes straight to memory, which saves reading it first.
+bool streams(const SumArgs& args) {
+    constexpr int64_t kLeastElements = int64_t{1} << 20;
+    return args.dtype == DType::Fp32 && args.parts > 0 && args.addend == nullptr &&
+           in_whole_vectors(args.groups.layout) && reinterpret_cast<uintptr_t>(args.out) % sizeof(Floats) == 0 &&
+           args.groups.elements() >= kLeastElements;
+}
+
 void sum_batch(const SumArgs& args, Range batch) {
-    constexpr int64_t kMostCachedElements = int64_t{1} << 22;
     const int64_t first = args.groups.element_offset(batch.begin);
+    std::byte* out = args.out + first * size_of(args.dtype);
+    if (streams(args)) {
+        sum_parts(args, batch, reinterpret_cast<float*>(out), true);
+        return hwy::FlushStream();
+    }
     const int64_t count = args.groups.element_offset(batch.end) - first;
-    const Scratch sums = scratch_floats(count);
-    std::fill_n(sums.get(), count, 0.0F);
-    for (int part = 0; part < args.parts; ++part) add_part(args, batch, part, sums.get());
+    const Scratch sums = scratch_floats(count + kLanes);
+    if (args.parts > 0) {
+        sum_parts(args, batch, sums.get(), false);
+    } else {
+        std::fill_n(sums.get(), count, 0.0F);
+    }
     if (args.addend != nullptr) {
         const Scratch addend = scratch_floats(count);
         widen(args.addend_dtype, args.addend + first * size_of(args.addend_dtype), {count}, addend.get());
@@ -233,8 +299,7 @@ void sum_batch(const SumArgs& args, Range batch) {
             store_floats(hn::Add(load_floats(sum), load_floats(in)), sum);
         });
     }
-    narrow(args.dtype, sums.get(), count, args.out + first * size_of(args.dtype),
-           args.groups.elements() > kMostCachedElements);
+    narrow(args.dtype, sums.get(), count, out);
 }
 
 }  // namespace

@@ -96,6 +96,9 @@ $(PRECOMPILED).gch: scripts/make/precompiled.h $(HOST_STAMP)
 $(BUILD)/obj/%.o: %.cpp $(HOST_STAMP)
 	$(call step,c++ ) $(COMPILE)
 
+# -MMD leaves out a header that is first read from within Highway's foreach_target.h.
+$(call objects,$(wildcard kernels/cpu/*.cpp)): $(wildcard kernels/cpu/*-inl.h)
+
 $(BUILD)/obj/%.emulated.o: FIRST_FLAGS := $(EMULATED_FLAGS)
 $(BUILD)/obj/%.emulated.o: %.cu $(HOST_STAMP) $(CUDA_STAMP)
 	$(call step,c++ ) $(COMPILE)

@@ -12,6 +12,7 @@
 #include "judge/verdict.h"
 #include "kernels/cpu/convert.h"
 #include "kernels/cpu/run.h"
+#include "kernels/cpu/scratch.h"
 #include "tests/unit/vector_targets.h"
 
 namespace rankcheck::kernels {
@@ -60,9 +61,9 @@ TEST(CpuConversions, WidenEveryCodeAndRoundEveryTie) {
         on_every_vector_target([&] {
             std::vector<float> wide(codes.size());
             cpu::widen(type, reinterpret_cast<const std::byte*>(codes.data()), {std::ssize(codes)}, wide.data());
-            Bytes out(wanted.size() + 4);
-            cpu::narrow(DType::Fp32, wide.data(), std::ssize(wide), &out[4], true);  // streamed, and not aligned
-            EXPECT_TRUE(Bytes(out.begin() + 4, out.end()) == wanted);
+            Bytes out(wanted.size());
+            cpu::narrow(DType::Fp32, wide.data(), std::ssize(wide), out.data());
+            EXPECT_TRUE(out == wanted);
             out.resize(rounded.size());
             cpu::narrow(type, near_ties.data(), std::ssize(near_ties), out.data());
             EXPECT_TRUE(out == rounded);
@@ -280,8 +281,9 @@ void for_each_wire(const std::vector<DType>& formats, const std::function<void(c
         for (const DType scale_type : {DType::Fp32, DType::Fp8E8M0}) {
             if (is_integer(format) && scale_type != DType::Fp32) continue;
             // The values in a row and in a group, and the number of groups. The last takes more than one batch.
-            for (const auto [hidden, group, count] : {std::array{1, 1, 40}, {100, 37, 40}, {300, 128, 70}}) {
-                const DType type = kOperandTypes[(turn + turn / 3) % kOperandTypes.size()];
+            for (const auto [hidden, group, count] :
+                 {std::array{1, 1, 40}, {100, 37, 40}, {96, 64, 9}, {300, 128, 70}}) {
+                const DType type = kOperandTypes[turn % kOperandTypes.size()];
                 ++turn;
                 SCOPED_TRACE(name_of(format) + ", " + name_of(scale_type) + ", " + name_of(type) + ", " +
                              std::to_string(group));
@@ -380,6 +382,22 @@ TEST(CpuSum, RoundsEachProductAndSumOfEveryCode) {
                 EXPECT_TRUE(out == wanted || without_nan_signs(type, out) == wanted) << parts << " parts";
             });
         }
+    });
+}
+
+TEST(CpuSum, StreamsALargeOutputWithTheSameBits) {
+    const Groups groups{{4096, 128, 8}, DType::Fp8E4M3, DType::Fp32, 0, 8192};
+    Bytes codes(2 * groups.code_bytes());
+    for (size_t i = 0; i < codes.size(); ++i) codes[i] = static_cast<std::byte>(i % 251 & 0xFE);  // no NaN
+    const Bytes scales = stored_as(DType::Fp32, normal_operands(DType::Fp32, 2 * groups.count, "scales"));
+    SumArgs args{groups, 2, codes.data(), scales.data()};
+    const Bytes wanted = stored_as(DType::Fp32, summed_plainly(args));
+    const cpu::Scratch aligned = cpu::scratch_floats(groups.elements());
+    args.out = reinterpret_cast<std::byte*>(aligned.get());
+    on_every_vector_target([&] {
+        std::memset(args.out, 0xFF, wanted.size());
+        cpu::run(args);
+        EXPECT_EQ(std::memcmp(args.out, wanted.data(), wanted.size()), 0);
     });
 }
 
