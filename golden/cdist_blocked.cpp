@@ -41,8 +41,9 @@ Panels in_panels(std::span<const float> points, int64_t dim, int64_t width) {
     if (!result) throw std::bad_alloc();
     parallel_for(ceil_div(rows, width), [&](int64_t panel) {
         for (int64_t i = 0, row = panel * width; i < width; ++i, ++row) {
-            for (int64_t d = 0; d < dim; ++d)
+            for (int64_t d = 0; d < dim; ++d) {
                 result[(panel * dim + d) * width + i] = row < rows ? points[row * dim + d] : 0;
+            }
         }
     });
     return result;
@@ -99,8 +100,9 @@ void in_tiles(const CdistProblem& problem, const Sink& sink) {
                 between(&a[(row + i) * dim], &b[(column + j) * dim], dim, &tile[i * kTileColumns + j]);
             }
         }
-        for (int64_t i = 0; i < rows; ++i)
+        for (int64_t i = 0; i < rows; ++i) {
             sink((row + i) * n + column, std::span(tile).subspan(i * kTileColumns, columns));
+        }
     });
 }
 

@@ -57,8 +57,9 @@ HWY_NOINLINE void multiply(Factor a, const float* b, int64_t depth, const float*
 #pragma GCC unroll 16
         for (int64_t i = 0; i < kSums; ++i) {
             float* at = c + i * kLanes;
-            if (keep != nullptr)
+            if (keep != nullptr) {
                 sums[i] = hn::MulAdd(load_floats(at), load_floats(keep + i % kVectors * kLanes), sums[i]);
+            }
             store_floats(sums[i], at);
         }
     }
@@ -265,8 +266,9 @@ class Block {
         const float* q = q_ + row * pitch;
         for (int64_t j = 0; j < keys; ++j) {
             Floats dot = floats(0);
-            for (int64_t d = 0; d < pitch; d += kLanes)
+            for (int64_t d = 0; d < pitch; d += kLanes) {
                 dot = hn::MulAdd(load_floats(q + d), load_floats(k_ + j * pitch + d), dot);
+            }
             scores_[j] = hn::GetLane(hn::SumOfLanes(kFloats, dot));
         }
         finish_scores(keys, biased);
@@ -289,8 +291,9 @@ class Block {
         for (int64_t d = 0; d < pitch; d += kLanes) {
             Floats added = floats(0);
             for (int64_t j = 0; j < keys; ++j) {
-                if (scores_[j] != kHidden)
+                if (scores_[j] != kHidden) {
                     added = hn::MulAdd(floats(weights[j]), load_floats(v_ + j * pitch + d), added);
+                }
             }
             store_floats(hn::MulAdd(load_floats(out + d), kept, added), out + d);
         }

@@ -253,8 +253,9 @@ void sum_as(const SumArgs& args, Range batch, float* sums, bool finished) {
         for (; kStrip > 1 && i + kStrip * kLanes <= length; i += kStrip * kLanes) {
             sum_strip<Format, kStrip>(args, codes + i, stride, scales, sums + at.element + i, finished);
         }
-        for (; i < length; i += kLanes)
+        for (; i < length; i += kLanes) {
             sum_strip<Format, 1>(args, codes + i, stride, scales, sums + at.element + i, finished);
+        }
     }
 }
 

@@ -342,8 +342,9 @@ std::vector<float> summed_plainly(const SumArgs& args) {
                     decode(groups.format, std::to_integer<int>(byte) >> (i * bits % 8) & ((1 << bits) - 1));
                 sum += static_cast<float>(code * load(groups.scale_type, args.scales, part * groups.count + group));
             }
-            if (args.addend != nullptr)
+            if (args.addend != nullptr) {
                 sum += static_cast<float>(load(args.addend_dtype, args.addend, std::ssize(sums)));
+            }
             sums.push_back(sum);
         }
     }
