@@ -3,7 +3,11 @@
 BENCH_BARE := $(call objects,tests/bench/bare_allreduce.cpp)
 BENCH_CALLS := $(filter-out $(BENCH_BARE),$(call objects,$(wildcard tests/bench/*.cpp)))
 
-.PHONY: bench
+.PHONY: bench setup-bench
+
+setup-bench:
+	@scripts/setup.sh libbenchmark-dev time
+$(BENCH_CALLS): | setup-bench
 
 bench: all $(BUILD)/bin/benchmarks $(BUILD)/bin/bare-allreduce $(PEERS_READY) ## time each speed target (or those in ROWS) beside its peer
 	MPIRUN=$(MPIRUN) $(PEERS_PYTHON) -B tests/bench/targets.py $(BUILD)/bin $(ROWS)

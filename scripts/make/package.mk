@@ -13,6 +13,9 @@ PACKAGE_FILES := $(addprefix $(PACKAGE)/,rankcheck rankcheck.1 completion.bash) 
 install_tree = cd $(1) && find . -type f -exec sh -c 'install -D -m "$$([ -x "$$1" ] && echo 755 || echo 644)" "$$1" "$$0/$$1"' \
     "$$(cd "$(CURDIR)" && realpath -m "$(2)")" {} \;
 
+# Its tests install side by side, so they must find these made.
+test: $(PACKAGE_FILES)
+
 .PHONY: install deb test-mpich test-install
 
 install: all $(PACKAGE_FILES) ## copy the program, its header, manual and job templates to PREFIX (/usr/local), under DESTDIR

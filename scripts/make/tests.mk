@@ -2,6 +2,8 @@
 
 PYTHON ?= /usr/bin/python3
 PYTEST = MPIRUN=$(MPIRUN) RANKCHECK_BUILD=$(BUILD) $(PYTHON) -m pytest -q -p no:cacheprovider tests/e2e
+# The tests spend much of their time waiting for programs to start or to time out.
+SIDE_BY_SIDE ?= -n 3
 UNIT_TESTS = RC_PARAMS="seed=1 max_success=500" $(BUILD)/bin/unit-tests --gtest_brief=1
 UNIT_SOURCES := $(wildcard tests/unit/*.cpp) tests/fuzz/targets.cpp
 PLANTED_SOURCES := $(wildcard tests/planted/*.cpp tests/planted/*.cu)
@@ -13,7 +15,7 @@ TEST_PROGRAMS := $(addprefix $(BUILD)/bin/,unit-tests rankcheck-cpu-only rankche
 
 test: all $(TEST_PROGRAMS) ## run the unit and end-to-end tests
 	$(UNIT_TESTS)
-	$(PYTEST) $(if $(HAVE_CUDA),,--no-emulator)
+	$(PYTEST) $(SIDE_BY_SIDE) $(if $(HAVE_CUDA),,--no-emulator)
 
 test-sanitized: ## run the unit tests and part of the others under AddressSanitizer and UBSan
 	@$(MAKE) BUILD=$(BUILD)/sanitized SANITIZE=1 sanitized-run
@@ -21,7 +23,7 @@ test-sanitized: ## run the unit tests and part of the others under AddressSaniti
 # LeakSanitizer reports even an empty MPI program.
 sanitized-run: sim $(BUILD)/bin/unit-tests
 	$(UNIT_TESTS)
-	ASAN_OPTIONS=detect_leaks=0 $(PYTEST) -m sanitized --program rankcheck-sim
+	ASAN_OPTIONS=detect_leaks=0 $(PYTEST) $(SIDE_BY_SIDE) -m sanitized --program rankcheck-sim
 
 test-false-alarms: all sim ## judge over 10,000 right results of random cases, of which `make test` judges a share
 	$(PYTEST) -s -k test_random_cases --random-cases 180

@@ -75,6 +75,20 @@ std::string explain_case(const RunInfo& info, const CaseResult& result) {
     return text + fmt::format("  replay: {}\n", result.replay);
 }
 
+// Empty if no case that passed has such a rate.
+std::string best_rate(const RunResult& run, std::optional<double> RankResult::*rate, const char* unit) {
+    double best = 0;
+    std::string name;
+    for (const CaseResult& result : run.cases) {
+        double slowest = HUGE_VAL;
+        for (const RankResult& row : result.rows) slowest = std::min(slowest, (row.*rate).value_or(HUGE_VAL));
+        if (result.status() != Status::Pass || slowest == HUGE_VAL || slowest <= best) continue;
+        best = slowest;
+        name = result.name;
+    }
+    return best == 0 ? "" : fmt::format("{:.3g} {} ({})", best, unit, printable(name));
+}
+
 }  // namespace
 
 std::string terminal_header(const RunInfo& info, size_t name_width) {
@@ -95,9 +109,8 @@ std::string terminal_header(const RunInfo& info, size_t name_width) {
     if (info.plugin) text += fmt::format("plugin: {} ({})\n", info.plugin->name, printable(info.plugin->path));
     if (!info.note.empty()) text += fmt::format("note: {}\n", info.note);
     if (!info.inject.empty()) text += fmt::format("INJECTED FAULT: {}\n", printable(info.inject));
-    return text + fmt::format("\n{:<{}} {:>4} {:>5} {:>9} {:>9} {:>11} {:>7} {:>5}  verdict{}\n", "case", name_width,
-                              "rank", "dtype", "mae", "mse", "cos_sim", "limit", "table",
-                              info.backend.empty() ? "" : "  rate");
+    return text + fmt::format("\n{:<{}} {:>4} {:>5} {:>9} {:>9} {:>11} {:>7} {:>5}  verdict\n", "case", name_width,
+                              "rank", "dtype", "mae", "mse", "cos_sim", "limit", "table");
 }
 
 std::string terminal_rows(const CaseResult& result, size_t name_width) {
@@ -111,17 +124,14 @@ std::string terminal_rows(const CaseResult& result, size_t name_width) {
             continue;
         }
         const double share = row.rule_share.value_or(verdict.shares.largest());
-        text += fmt::format("{:<{}} {:>4} {:>5} {:>9.2e} {:>9.2e} {:>11.8f} {:>7} {:>5}  {}{}\n",
-                            printable(result.name), name_width, row.rank, result.dtype, std::abs(verdict.metrics.mae),
+        text += fmt::format("{:<{}} {:>4} {:>5} {:>9.2e} {:>9.2e} {:>11.8f} {:>7} {:>5}  {}\n", printable(result.name),
+                            name_width, row.rank, result.dtype, std::abs(verdict.metrics.mae),
                             std::abs(verdict.metrics.mse),
                             std::isnan(verdict.metrics.cos_sim) ? NAN : verdict.metrics.cos_sim,
                             share < 100 ? fmt::format("{:.2f}", share) : ">100", verdict.table_pass ? "pass" : "fail",
                             verdict.status == Status::Pass   ? "pass"
                             : verdict.status == Status::Fail ? "FAIL"
-                                                             : "UNCHECKED",
-                            row.tflops ? fmt::format("     {:.3g} TFLOP/s", *row.tflops)
-                            : row.gbps ? fmt::format("     {:.3g} GB/s", *row.gbps)
-                                       : "");
+                                                             : "UNCHECKED");
     }
     return text;
 }
@@ -143,6 +153,9 @@ std::string terminal_ending(const RunResult& run, const std::string& folder) {
         }
     }
     if (skipped > 0) text = "\n" + skips + text;
+    Names rates = {best_rate(run, &RankResult::tflops, "TFLOP/s"), best_rate(run, &RankResult::gbps, "GB/s")};
+    std::erase(rates, "");
+    if (!rates.empty()) text += fmt::format("\nbest rate of a slowest rank, without warm-up: {}\n", join(rates, ", "));
     for (const int rank : run.straggler_ranks()) {
         text +=
             fmt::format("\nstraggler: {}: in most cases its own work took over three times as long as the others'\n",

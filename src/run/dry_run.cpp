@@ -19,17 +19,22 @@ struct Needs {
     double seconds = 0;
 };
 
+// A narrow float is stored as float32.
+int64_t stored_size(DType dtype) {
+    return size_of(is_integer(dtype) ? dtype : DType::Fp32);
+}
+
 double file_bytes(const Plan& plan, int rank, bool with_actual) {
     constexpr int64_t kHeaders = 16 << 10;
     const Work work = plan.op().work(rank);
     int64_t bytes = kHeaders + work.golden_terms * work.golden_elements * size_of(DType::Fp64);
     const std::vector<InputSpec> inputs = plan.op().inputs(rank);
     for (const InputSpec& spec : inputs) {
-        if (plan.stores_input(spec.name)) bytes += elements(spec.shape) * size_of(spec.dtype);
+        if (plan.stores_input(spec.name)) bytes += elements(spec.shape) * stored_size(spec.dtype);
     }
     if (!with_actual) return static_cast<double>(bytes);
     const int64_t returned = plan.op().round_trip().empty() ? 0 : elements(inputs.front().shape);
-    return static_cast<double>(bytes + (elements(plan.op().output_shape(rank)) + returned) * size_of(plan.dtype()));
+    return static_cast<double>(bytes + (elements(plan.op().output_shape(rank)) + returned) * stored_size(plan.dtype()));
 }
 
 Needs room_for(const Plan& plan, Keep keep, bool buffers_on_host) {

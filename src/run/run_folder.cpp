@@ -33,6 +33,7 @@ std::string first_difference(const RunResult& stored, const RunResult& now) {
     }
     if (stored.planned.size() != now.planned.size())
         return fmt::format("it had {}, and now has {}", plural(stored.planned.size(), "case"), now.planned.size());
+    if (stored.cases.size() > now.planned.size()) return "it has more results than cases";
     if (stored.cases.empty()) return "";
     // A pass must hold for the devices that it lists.
     if (stored.info.backend != now.info.backend || stored.info.transport != now.info.transport) {
@@ -81,9 +82,8 @@ void remove_reports(const std::string& folder) {
 void require_same_run(const RunResult& stored, const RunResult& now, const std::string& folder) {
     // A job that hung while it started has nothing to differ from.
     if (stored.cases.empty() && stored.planned_cases == 0) return;
-    const std::string why = stored.settings.empty()                    ? "it does not record its cases and settings"
-                            : stored.cases.size() > now.planned.size() ? "it has more results than cases"
-                                                                       : first_difference(stored, now);
+    const std::string why =
+        stored.settings.empty() ? "it does not record its cases and settings" : first_difference(stored, now);
     if (why.empty()) return;
     bad_input("--resume: {} holds another run: {}; give the same cases, flags and nodes, or name a new folder",
               printable(folder), why);

@@ -37,12 +37,17 @@ void list_cases(const Selection& selection) {
 }
 
 void list_faults() {
-    for (const bool harmless : {false, true}) {
-        fmt::print("{}\n", harmless ? "\nRight variants, which must pass:" : "Faults, for --inject FAULT[@RANK]:");
+    const auto section = [](const char* title, bool harmless, bool in_selftest) {
+        fmt::print("{}\n", title);
         for (const Fault& fault : faults()) {
-            if (fault.harmless == harmless) fmt::print("  {:<20} {}\n", fault.name, fault.summary);
+            if (fault.harmless == harmless && fault.in_selftest() == in_selftest) {
+                fmt::print("  {:<20} {}\n", fault.name, fault.summary);
+            }
         }
-    }
+    };
+    section("Faults, for --inject FAULT[@RANK]:", false, true);
+    section("\nRight variants, which must pass:", true, true);
+    section("\nFaults of a whole job, which selftest leaves out:", false, false);
 }
 
 }  // namespace rankcheck

@@ -14,6 +14,12 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("RANKCHECK_BUILD", "build")
 DATA = ROOT / "tests" / "data"
 MPIRUN = ROOT / "scripts" / "local-mpirun.sh"
+OWN_BUILD = f"BUILD={os.path.relpath(BUILD, ROOT)}"
+
+
+def make(*words):
+    env = {name: value for name, value in os.environ.items() if name not in ("MAKEFLAGS", "MAKELEVEL")}
+    return subprocess.run(["make", *words], cwd=ROOT, env=env, capture_output=True, text=True)
 
 
 def toml(value):

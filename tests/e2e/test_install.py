@@ -7,10 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import BUILD, ROOT
-from test_packaging import make
-
-OWN_BUILD = f"BUILD={os.path.relpath(BUILD, ROOT)}"
+from harness import BUILD, OWN_BUILD, ROOT, make
 
 
 @pytest.fixture(scope="module")

@@ -118,8 +118,8 @@ def test_keys_that_make_no_sense_are_refused(rc, keys, message):
 
 
 def test_a_message_of_more_than_2_to_the_31_bytes_arrives_whole(rc):
-    if int(re.search(r"MemAvailable: *(\d+)", Path("/proc/meminfo").read_text())[1]) < 5 << 20:
-        pytest.skip("it needs 5 GiB of memory")
+    if int(re.search(r"MemAvailable: *(\d+)", Path("/proc/meminfo").read_text())[1]) < 3 << 20:
+        pytest.skip("it needs 3 GiB of memory")
     size = 2**31 + 4104
     assert (
         rc.start([MPIRUN, "-n", 2, *rc.words(program="large-message")]).expect(0).stdout == f"{size} of {size} bytes\n"

@@ -8,12 +8,7 @@ import tarfile
 
 import pytest
 
-from harness import BUILD, ROOT
-
-
-def make(*words):
-    env = {name: value for name, value in os.environ.items() if name not in ("MAKEFLAGS", "MAKELEVEL")}
-    return subprocess.run(["make", *words], cwd=ROOT, env=env, capture_output=True, text=True)
+from harness import BUILD, ROOT, make
 
 
 def test_help_lists_the_targets():

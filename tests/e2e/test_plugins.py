@@ -8,7 +8,7 @@ import shutil
 import numpy as np
 import pytest
 
-from harness import BUILD, MPIRUN, ROOT
+from harness import BUILD, MPIRUN, OWN_BUILD, ROOT, make
 
 PLUGINS = BUILD / "plugins"
 PLANTED = PLUGINS / "planted.so"
@@ -29,9 +29,7 @@ def compile_c(rc, source, *flags):
 
 
 def test_the_cpu_example_builds_against_the_installed_header_and_is_judged(rc):
-    # -o all installs what is there without building it again.
-    install = ["make", "-C", ROOT, "-o", "all", "install", f"PREFIX={rc.folder}/usr", f"BUILD={rc.folder}/unused"]
-    rc.start([*install, f"PROGRAM={BUILD}/bin/rankcheck"], env={"MAKEFLAGS": ""}).expect(0)
+    assert make("install", OWN_BUILD, f"PREFIX={rc.folder}/usr").returncode == 0
     source = "usr/share/doc/rankcheck/examples/plugins/cdist_cpu.c"
     strict = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-Iusr/include"]
     rc.start(["cc", *strict, "-shared", "-fPIC", source, "-o", "mine.so", "-lm"]).expect(0)

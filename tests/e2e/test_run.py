@@ -27,6 +27,8 @@ def test_smoke_reports_every_rank(rc, backend, ranks):
     }
     assert (run.summary["status"], run.summary["suspect_ranks"]) == ("pass", [])
     assert len(re.findall(r" pass$", run.stdout, re.MULTILINE)) == len(run.rows)
+    assert re.search(r"best rate .*: \S+ TFLOP/s \(.*\), \S+ GB/s", run.stdout)
+    assert all(float(row["tflop_per_s" if "attention" in row["op"] else "gb_per_s"]) > 0 for row in run.rows)
 
 
 @pytest.mark.sanitized

@@ -150,11 +150,15 @@ def test_killed_runs_leave_whole_files_and_resume_to_the_same_results(rc, reques
     seconds = time.monotonic() - began
     chance = random.Random(1)
     interrupted = 0
-    for attempt in range(request.config.getoption("--kills")):
+    kills = request.config.getoption("--kills")
+    for attempt in range(kills + 20):
+        if attempt >= kills and interrupted:
+            break
         job = Job(rc, *words, ranks=2, out=f"killed{attempt}")
         while not (job.out / "summary.json").exists() and attempt % 5:
             time.sleep(0.002)
-        time.sleep(chance.uniform(0, min(seconds, whole.summary["seconds"]) if attempt % 5 else seconds))
+        # If every kill came too late, as it may on a busy machine, the extra ones come at once.
+        time.sleep(chance.uniform(0, whole.summary["seconds"] if attempt % 5 else seconds) * (attempt < kills))
         job.kill()
         for path in job.out.rglob("*"):
             if "summary.json" in path.name:
@@ -179,7 +183,7 @@ def test_killed_runs_leave_whole_files_and_resume_to_the_same_results(rc, reques
         assert {path.relative_to(job.out) for path in job.out.rglob("*")} == {
             path.relative_to(whole.out) for path in whole.out.rglob("*")
         }
-    print(f"{interrupted} of {attempt + 1} kills fell inside a run")
+    print(f"{interrupted} of {attempt} kills fell inside a run")
     assert interrupted > 0
 
 
