@@ -130,17 +130,21 @@ PackedHead::PackedHead(const KvHead& head, int64_t kv_len, int64_t head_dim)
         for (int64_t key = panel * kPanel; key < std::min(kv_len, (panel + 1) * kPanel); ++key) {
             const float* values = &head.v[key * head_dim];
             k_norms[key] = static_cast<float>(std::min(head.k_norms[key], 1e38));
-            for (int64_t d = 0; d < head_dim; ++d)
+            for (int64_t d = 0; d < head_dim; ++d) {
                 k[(panel * head_dim + d) * kPanel + key % kPanel] = head.k[key * head_dim + d];
-            for (int64_t d = 0; d < head_dim; d += kPanel)
+            }
+            for (int64_t d = 0; d < head_dim; d += kPanel) {
                 std::copy_n(values + d, std::min(kPanel, head_dim - d), &v[d * keys + key * kPanel]);
+            }
 #pragma omp simd
-            for (int64_t d = 0; d < head_dim; ++d)
+            for (int64_t d = 0; d < head_dim; ++d) {
                 largest[d] = largest[d] > std::abs(values[d]) ? largest[d] : std::abs(values[d]);
+            }
         }
     });
-    for (size_t i = 0; i < largest_by_panel.size(); ++i)
+    for (size_t i = 0; i < largest_by_panel.size(); ++i) {
         largest_v[i % channels] = std::max(largest_v[i % channels], largest_by_panel[i]);
+    }
 }
 
 Range AttentionProblem::keys_of(int64_t query) const {

@@ -54,8 +54,9 @@ class BlockErrors {
           gains_(head.channels, 1) {
         block.terms.assign(block.rows.size() * (kKeyWeights * kKeyTile + kChannelTerms * head.channels), 0);
         for (int64_t c = 0; c < head.channels; ++c) {
-            if (head.largest_v[c] > 0)
+            if (head.largest_v[c] > 0) {
                 gains_[c] = std::ldexp(1.0F, std::clamp(-std::ilogb(head.largest_v[c]) - 1, -126, 126));
+            }
         }
     }
 
@@ -70,11 +71,13 @@ class BlockErrors {
             active.clear();
             for (const int64_t index : live) {
                 const Range span = block_.rows[index].span;
-                if (span.begin < key + depth && key < span.end)
+                if (span.begin < key + depth && key < span.end) {
                     active.emplace_back(index, weigh_keys(index, key, depth));
+                }
             }
-            for (int64_t channel = 0; channel < head_.channels; channel += kPanel)
+            for (int64_t channel = 0; channel < head_.channels; channel += kPanel) {
                 add_panel(active, key, depth, channel);
+            }
         }
         for (const int64_t index : live) finish_row(index);
     }
@@ -111,8 +114,9 @@ class BlockErrors {
         totals_[index].keys =
             static_cast<double>(block_.crowds.count({&block_.weights[index * block_.pitch], keys}, row.sum, stored_,
                                                     {&block_.multiplicity[index * block_.pitch], keys}));
-        for (int64_t c = 0; c < problem_.head_dim; ++c)
+        for (int64_t c = 0; c < problem_.head_dim; ++c) {
             channel_terms(index)[kGolden * head_.channels + c] = static_cast<float>(row.out[c] * gains_[c]);
+        }
         return true;
     }
 
@@ -195,8 +199,9 @@ class BlockErrors {
         const Vector zero = hn::Zero(d);
         Sums sums[kAcross];
 #pragma GCC unroll 2
-        for (int64_t x = 0; x < kAcross; ++x)
+        for (int64_t x = 0; x < kAcross; ++x) {
             sums[x] = {hn::LoadU(d, term(kGolden, x)), zero, zero, zero, zero, zero, zero, zero, zero};
+        }
         for (int64_t first = 0; first < depth; first += kPartialSumKeys) {
 #pragma GCC unroll 8
             for (int64_t step = 0; step < kPartialSumKeys; ++step) {

@@ -23,8 +23,9 @@ constexpr int64_t kAcross = kLanes == 8 ? 4 : 2;  // vectors in a row of sums; A
 
 void widen(const float* from, int64_t count, double* to) {
     const hn::Rebind<float, Doubles> floats;
-    for (int64_t i = 0; i < count; i += kLanes)
+    for (int64_t i = 0; i < count; i += kLanes) {
         hn::Store(hn::PromoteTo(Doubles(), hn::LoadU(floats, from + i)), Doubles(), to + i);
+    }
 }
 
 // c[kRowGroup][kPanel] = a[kRowGroup][depth] b[depth][kPanel], or with kAdds, c += that.
@@ -70,8 +71,9 @@ HWY_INLINE Vector exp_of(Vector x) {
     double coefficient = 1.0 / 479001600;  // 1 / 12!
     Vector series = hn::Set(d, coefficient);
 #pragma GCC unroll 12
-    for (int power = 12; power > 0; --power)
+    for (int power = 12; power > 0; --power) {
         series = hn::MulAdd(series, r, hn::Set(d, power <= 2 ? 1.0 : coefficient *= power));
+    }
     const Vector result =
         hn::BitCast(d, hn::BitCast(integers, series) + hn::ShiftLeft<52>(hn::BitCast(integers, shifted)));
     return hn::IfThenElse(x < hn::Set(d, -700.0), hn::IfThenElseZero(x == hn::Set(d, -HUGE_VAL), hn::Set(d, -0.0)),
@@ -84,12 +86,14 @@ void make_scores(const AttentionProblem& problem, Block& block, int64_t index) {
     const BlockRow& row = block.rows[index];
     const int64_t count = block.keys.size();
     double* scores = &block.weights[index * block.pitch];
-    for (int64_t j = 0; j < count; j += kLanes)
+    for (int64_t j = 0; j < count; j += kLanes) {
         hn::StoreU(hn::LoadU(d, scores + j) * hn::Set(d, problem.scale), d, scores + j);
+    }
     const Range seen =
         row.span.size() > 0 ? Range{row.span.begin - block.keys.begin, row.span.end - block.keys.begin} : Range{};
-    for (int64_t j = seen.begin; problem.softcap > 0 && j < seen.end; ++j)
+    for (int64_t j = seen.begin; problem.softcap > 0 && j < seen.end; ++j) {
         scores[j] = problem.softcap * std::tanh(scores[j] / problem.softcap);
+    }
     if (problem.bias) {
         block.bias_row.assign(problem.kv_len, 0);
         problem.bias(block.batch, row.query, row.head, block.bias_row);
@@ -111,8 +115,9 @@ void make_weights(Block& block, int64_t index) {
     BlockRow& row = block.rows[index];
     double* scores = &block.weights[index * block.pitch];
     Vector top = hn::Set(d, -HUGE_VAL);
-    for (int64_t j = 0; j < block.keys.size(); j += 2 * kLanes)
+    for (int64_t j = 0; j < block.keys.size(); j += 2 * kLanes) {
         top = hn::Max(top, hn::Max(hn::LoadU(d, scores + j), hn::LoadU(d, scores + j + kLanes)));
+    }
     row.top_score = hn::GetLane(hn::MaxOfLanes(d, top));
     top = hn::Set(d, row.top_score == -HUGE_VAL ? 0 : row.top_score);
     Vector sum = hn::Zero(d);

@@ -15,8 +15,9 @@ std::vector<Suspect> blame_half(const CollectiveType& type, const std::vector<Me
     const bool all_get_the_same =
         type.kind == Collective::AllReduce || type.kind == Collective::AllGather || type.kind == Collective::Broadcast;
     if (measured.size() == 1 || (all_get_the_same && 2 * wrong.size() < measured.size())) {
-        for (const int rank : wrong)
+        for (const int rank : wrong) {
             suspects.push_back({rank, -1, "output", "its result is wrong, and no other rank's, or few"});
+        }
         return suspects;
     }
     if (wrong.empty() || type.reduces) return suspects;

@@ -76,8 +76,9 @@ class PairRounds {
             const std::vector<bool> slow = slow_pairs(pairs());
             size_t index = 0;
             for (const auto& [ranks, entry] : found_) {
-                if (slow[index++] || entry.result.bus_bw < options_.min_pair_bus_bw.value_or(0))
+                if (slow[index++] || entry.result.bus_bw < options_.min_pair_bus_bw.value_or(0)) {
                     wanted[entry.round] = 'y';
+                }
             }
             wanted = bench_.control.broadcast(wanted);
         }

@@ -123,8 +123,9 @@ class Measurement {
             const int64_t before = half.wrong.count;
             compare(call_.receive, block,
                     type_.reduces ? pattern.reduced(meant) : pattern.input(source_of(block), meant), half.wrong);
-            if (half.wrong.count > before && !type_.reduces && half.wrong_sources++ == 0)
+            if (half.wrong.count > before && !type_.reduces && half.wrong_sources++ == 0) {
                 half.first_source = source_of(block);
+            }
         }
         WrongData changed;
         for (int block = 0; !call_.in_place && block < blocks_sent(); ++block) {

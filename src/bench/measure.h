@@ -25,7 +25,7 @@ struct Measured {
 // The buffers for the largest size of a sweep.
 class BenchBuffers {
   public:
-    BenchBuffers(Device& device, int64_t bytes, bool with_scratch);
+    BenchBuffers(Device& owner, int64_t bytes, bool with_scratch);
     ~BenchBuffers();
     BenchBuffers(const BenchBuffers&) = delete;
     BenchBuffers& operator=(const BenchBuffers&) = delete;

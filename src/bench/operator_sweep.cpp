@@ -20,14 +20,16 @@ std::vector<Plan> plans_of(const BenchOptions& options, int ranks) {
         return Keys(settings, "bench").integer(key, fallback, 1);
     };
     for (const char* key : {"dtype", "ranks", "bs", "seq_len", "shard_len", "shards"}) {
-        if (settings.find(key) != nullptr)
+        if (settings.find(key) != nullptr) {
             bad_input("--set {}: bench chooses that from -d, the sizes and the job", key);
+        }
     }
     Names formats = {""};
     if (sweeps_formats(options) && settings.find("format") == nullptr) {
         formats = {"fp8_e4m3", "fp8_e5m2", "fp4_e2m1"};
-        if (parse_dtype(Keys(settings, "bench").word("scale_type")) != DType::Fp8E8M0)
+        if (parse_dtype(Keys(settings, "bench").word("scale_type")) != DType::Fp8E8M0) {
             formats.insert(formats.begin(), {"int8", "int4"});
+        }
     }
     std::vector<Plan> plans;
     for (const DType dtype : options.dtypes) {
@@ -48,8 +50,9 @@ std::vector<Plan> plans_of(const BenchOptions& options, int ranks) {
             }
         }
     }
-    if (plans.empty())
+    if (plans.empty()) {
         bad_input("-e {} is less than one row or token of {}; raise it", options.max_bytes, options.name);
+    }
     return plans;
 }
 

@@ -54,8 +54,9 @@ std::vector<Suspect> blame_pairs(const std::vector<PairResult>& pairs, std::vect
         if (worst < 0) break;
         suspects.push_back(
             {worst, -1, "pairs", fmt::format("{} of its {} pairs of one kind are {}", most.marked, most.all, how)});
-        for (size_t i = 0; i < pairs.size(); ++i)
+        for (size_t i = 0; i < pairs.size(); ++i) {
             marked[i] = marked[i] && pairs[i].low != worst && pairs[i].high != worst;
+        }
     }
     for (size_t i = 0; i < pairs.size(); ++i) {
         if (marked[i]) suspects.push_back({pairs[i].high, pairs[i].low, "pairs", "this pair is " + how});

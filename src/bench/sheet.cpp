@@ -120,8 +120,9 @@ ExitCode Sheet::finish(const std::string& doubt) {
 
     put(layout_formats(run_));
     for (const Suspect& suspect : suspects_) comment("suspect: " + describe(suspect));
-    if (failed > 0 && suspects_.empty())
+    if (failed > 0 && suspects_.empty()) {
         comment("suspect: nobody; the evidence does not decide, but --pairs or alltoall may");
+    }
     for (const Suspect& suspect : slow_) comment("slow: " + describe(suspect));
     for (const std::string& line : missed) comment("too slow: " + line);
     if (options_.checks == 0) comment("note: with -c 0 no data was checked");

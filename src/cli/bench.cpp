@@ -146,8 +146,9 @@ void read_floors(const Options& options, BenchOptions& bench, int ranks) {
     if (const char* text = std::getenv("NCCL_TESTS_MIN_BW"); text != nullptr && *text != '\0') {
         char* end = nullptr;
         bench.min_average_bus_bw = 0.9 * std::strtod(text, &end);
-        if (*end != '\0' || !(*bench.min_average_bus_bw >= 0))
+        if (*end != '\0' || !(*bench.min_average_bus_bw >= 0)) {
             bad_input("NCCL_TESTS_MIN_BW must be a number, not '{}'", printable(text));
+        }
     }
     bench.pairs = options.has("pairs") || bench.min_pair_bus_bw;
     if (bench.pairs && (bench.type == nullptr || ranks < 2)) {
@@ -168,8 +169,9 @@ BenchOptions read_bench_options(const Options& options, int ranks) {
     bench.checks = static_cast<int>(options.integer("check", 1, 0, 1 << 26));
     bench.average = static_cast<BenchOptions::Average>(options.integer("average", 1, 0, 3));
     bench.settings = options.all("set");
-    if (bench.type != nullptr && !bench.settings.empty())
+    if (bench.type != nullptr && !bench.settings.empty()) {
         bad_input("--set is for quant_allreduce and ulysses_exchange");
+    }
     bench.machine = read_machine(options);
     bench.inject = options.text("inject");
     bench.seed = read_seed(options);
@@ -202,8 +204,9 @@ Command bench_command() {
                    {"inject", "FAULT[@RANK]", "bit-flip, link-bit-flip, output-bit-flip, slow, hang or crash"},
                    {"out", "DIR", "write bench.json and bench.csv to a new or empty folder"}};
     flags = flags + backend_flags() + seed_flag();
-    for (const Inert& flag : kInert)
+    for (const Inert& flag : kInert) {
         flags.push_back({flag.name, flag.value, "taken only with this value", false, flag.letter});
+    }
     return {"bench",
             "COLLECTIVE",
             "sweep a collective's bandwidth and check its data, with nccl-tests' flags and layout",

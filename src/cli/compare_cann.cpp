@@ -17,8 +17,9 @@ CannOptions read_cann_options(const Options& options) {
                      static_cast<int>(whole_number("RANKS", words[4], 1, kMostRanks))};
     if (options.has("root")) cann.root = options.text("root");
     if (options.has("gate")) cann.gate = read_gate(options);
-    if (options.has("set") && cann.gate == Gate::Table)
+    if (options.has("set") && cann.gate == Gate::Table) {
         bad_input("--set describes the inputs, which only --gate bound or both reads");
+    }
     const Value settings = read_settings(options.all("set"));
     for (const Value& setting : settings.items) {
         if (contains({"dtype", "bs", "hidden", "ranks"}, setting.key)) {

@@ -11,8 +11,9 @@ Command doctor_command() {
             {{"timeout", "SECONDS", "for each answer of the driver or a launcher (default 60)"}},
             Command::Mpi::Never,
             [](const Options& options, Control*) {
-                if (!options.positional().empty())
+                if (!options.positional().empty()) {
                     bad_input("doctor takes no arguments; see `rankcheck doctor --help`");
+                }
                 return doctor(options.positive("timeout", 60));
             }};
 }

@@ -31,10 +31,12 @@ RunOptions read_run_options(const Options& options) {
     if (options.has("repeat")) run.repeat = options.integer("repeat", 1, 1, INT32_MAX);
     if (options.has("duration")) run.duration = read_duration(options.text("duration"));
     run.rerun = static_cast<Rerun>(options.choice("rerun", rerun_names()));
-    if (options.has("rerun") && !run.repeat && !run.duration)
+    if (options.has("rerun") && !run.repeat && !run.duration) {
         bad_input("--rerun is for a soak; add --repeat or --duration");
-    if (options.has("ranks") && !options.has("dry-run"))
+    }
+    if (options.has("ranks") && !options.has("dry-run")) {
         bad_input("--ranks is for --dry-run; start a job with mpirun -n N");
+    }
     return run;
 }
 
@@ -75,8 +77,9 @@ Command run_command() {
                 },
             .report_early =
                 [](const Options& options, const Incident& incident) {
-                    if (!options.has("dry-run"))
+                    if (!options.has("dry-run")) {
                         report_before_the_run(options.command(), options.text("out"), incident);
+                    }
                 }};
 }
 

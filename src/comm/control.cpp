@@ -183,8 +183,9 @@ void Control::agree(const std::function<void()>& step, bool talking) {
     const progress::Snapshot at = progress::now();
     std::vector<StuckRank> ranks;
     for (int rank = 0; talking && rank < size_; ++rank) {
-        if (reports[rank][0] == kCouldNotRun)
+        if (reports[rank][0] == kCouldNotRun) {
             ranks.push_back({rank, hosts_[rank], at.case_name, at.step, reports[rank].substr(1)});
+        }
     }
     if (size_ > 1 && std::ssize(ranks) == size_) ranks.clear();
     throw RanksFailed(shared_error(reports, hosts_), ranks);

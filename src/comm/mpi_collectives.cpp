@@ -83,8 +83,9 @@ class MpiCollectives final : public Collectives {
     template <class Call>
     static void in_pieces(int64_t count, const Call& call) {
         constexpr int64_t kMostCount = int64_t{1} << 30;
-        for (int64_t at = 0; at == 0 || at < count; at += kMostCount)
+        for (int64_t at = 0; at == 0 || at < count; at += kMostCount) {
             call(at, static_cast<int>(std::min(kMostCount, count - at)));
+        }
     }
 
     void reduce(const CollectiveCall& call) {
@@ -147,8 +148,9 @@ class MpiCollectives final : public Collectives {
 
     void move_blocks(const CollectiveCall& call) const {
         const bool large = call.block_bytes() * size_ > INT_MAX;
-        if (call.block_bytes() / kUnitBytes > INT_MAX)
+        if (call.block_bytes() / kUnitBytes > INT_MAX) {
             could_not_run("MPI moves less than 32 GiB for each rank; lower -e");
+        }
         const auto count = static_cast<int>(large ? call.block_bytes() / kUnitBytes : call.block_bytes());
         MPI_Datatype type = large ? unit_ : MPI_BYTE;
         const bool rooted = call.kind == Collective::Gather || call.kind == Collective::Scatter;

@@ -23,8 +23,9 @@ inline void check_nccl_async(ncclComm_t comm) {
 inline ncclResult_t nccl_exchange(const Messages& messages, ncclComm_t comm, cudaStream_t stream) {
     ncclResult_t status = ncclGroupStart();
     for (const Send& send : messages.sends) {
-        if (status == ncclSuccess && send.bytes > 0)
+        if (status == ncclSuccess && send.bytes > 0) {
             status = ncclSend(send.data, send.bytes, ncclUint8, send.peer, comm, stream);
+        }
     }
     for (const Receive& receive : messages.receives) {
         if (status == ncclSuccess && receive.bytes > 0) {

@@ -119,8 +119,9 @@ class NcclCollectives final : public Collectives {
         Messages messages;
         for (int peer = 0; peer < size_; ++peer) {
             if (goes(rank_, peer)) messages.sends.push_back({peer, call.send + (gathers ? 0 : peer * bytes), bytes});
-            if (goes(peer, rank_))
+            if (goes(peer, rank_)) {
                 messages.receives.push_back({peer, call.receive + (scatters ? 0 : peer * bytes), bytes});
+            }
         }
         return messages;
     }

@@ -60,8 +60,9 @@ class NcclTransport final : public Transport {
             }
             return idle;
         });
-        for (size_t i = 0; i < edges_.size(); i += 2)
+        for (size_t i = 0; i < edges_.size(); i += 2) {
             transfer_us_ += device_.between_us(edges_[i].mark, edges_[i + 1].mark);
+        }
         edges_.clear();
     }
 

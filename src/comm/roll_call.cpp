@@ -67,8 +67,9 @@ class RollCall {
         const auto long_agreeing = [&](const Answer& each) {
             return each.activity == Activity::Agreeing && each.seconds > timeout_;
         };
-        if (const std::vector<int> all = ranks_where(long_agreeing); all.size() == answers_.size())
+        if (const std::vector<int> all = ranks_where(long_agreeing); all.size() == answers_.size()) {
             return blame(all, late);
+        }
         if (overdue().empty()) return std::nullopt;
 
         // Ranks start a step at slightly different times, so those that are nearly overdue count too.

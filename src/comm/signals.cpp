@@ -24,8 +24,8 @@ constexpr std::array<std::pair<int, std::string_view>, 7> kSignalNames = {{{SIGS
 // Time enough for a roll call and its report.
 constexpr unsigned kSecondsToReport = 9;
 
-std::atomic<int> crashed;
-std::atomic<int> ended;
+std::atomic<int> first_crash;
+std::atomic<int> first_ending;
 std::atomic<bool> stop_requested;
 std::atomic<int> last_status;
 
@@ -38,7 +38,7 @@ void handle(int signal, void (*handler)(int)) {
 
 void note_crash(int signal) {
     exit_within(kSecondsToReport, static_cast<int>(ExitCode::CouldNotRun));
-    if (crashed.exchange(signal) == 0) {
+    if (first_crash.exchange(signal) == 0) {
         std::array<void*, 32> frames{};
         backtrace_symbols_fd(frames.data(), backtrace(frames.data(), frames.size()), STDERR_FILENO);
     }
@@ -46,7 +46,7 @@ void note_crash(int signal) {
 }
 
 void note_ending(int signal) {
-    if (ended.exchange(signal) == 0) exit_within(kSecondsToReport, static_cast<int>(ExitCode::CouldNotRun));
+    if (first_ending.exchange(signal) == 0) exit_within(kSecondsToReport, static_cast<int>(ExitCode::CouldNotRun));
 }
 
 }  // namespace
@@ -68,11 +68,11 @@ void catch_signals() {
 }
 
 int crash_signal() {
-    return crashed;
+    return first_crash;
 }
 
 int ending_signal() {
-    return ended;
+    return first_ending;
 }
 
 bool stop_was_requested() {

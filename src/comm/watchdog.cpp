@@ -222,8 +222,9 @@ class Watchdog::Thread {
         std::vector<Answer>& answers = roll_->answers;
         if (!answers[rank_].alarming()) answers[rank_] = own_;
         const auto given = [](const Answer& each) { return each.given; };
-        if (!std::all_of(answers.begin(), answers.end(), given) && clock_ - roll_->began < kAnswerTime * hurry())
+        if (!std::all_of(answers.begin(), answers.end(), given) && clock_ - roll_->began < kAnswerTime * hurry()) {
             return;
+        }
         if (answers[(rank_ + size() - 1) % size()].given) last_heard_ = clock_;
         const int lowest = static_cast<int>(std::find_if(answers.begin(), answers.end(), given) - answers.begin());
         take_verdict(answers);
@@ -243,8 +244,9 @@ class Watchdog::Thread {
     void report_alone() {
         if (!own_.alarming()) return;
         if (hosts_.empty()) {
-            if (!leads_ && own_.crashed_by == 0)
+            if (!leads_ && own_.crashed_by == 0) {
                 std::this_thread::sleep_for(std::chrono::duration<double>(kYieldToRank0));
+            }
             report({own_.crashed_by != 0 ? "MPI start-up crashed with " + signal_name(own_.crashed_by)
                     : own_.ended_by != 0
                         ? fmt::format("the job was ended by {} during MPI start-up", signal_name(own_.ended_by))

@@ -23,8 +23,9 @@ std::vector<Stretch> Expectation::stretches(int64_t count) const {
     }
     constexpr int64_t kUsualLength = 1 << 14;
     const int64_t length = noise.empty() ? kUsualLength : ceil_div(kUsualLength, row_length) * row_length;
-    for (int64_t at = 0; row_of.empty() && at < count; at += length)
+    for (int64_t at = 0; row_of.empty() && at < count; at += length) {
         result.push_back({at, at, std::min(length, count - at)});
+    }
     return result;
 }
 

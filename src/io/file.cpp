@@ -78,8 +78,9 @@ class Temporary {
 
     void replace_target() const {
         if (path_ != hidden_) unlink(hidden_.c_str());
-        if ((path_ != hidden_ && !link_as(hidden_)) || rename(hidden_.c_str(), target_.c_str()) != 0)
+        if ((path_ != hidden_ && !link_as(hidden_)) || rename(hidden_.c_str(), target_.c_str()) != 0) {
             cannot_write(target_);
+        }
     }
 
   private:

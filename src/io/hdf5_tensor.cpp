@@ -54,8 +54,9 @@ std::optional<DType> float_with_fields_of(hid_t type) {
 std::optional<DType> labelled_type(hid_t data) {
     const Handle label(H5Aopen(data, "dtype", H5P_DEFAULT));
     const Handle type(H5Aget_type(*label));
-    if (H5Tget_class(*type) != H5T_STRING || H5Sget_simple_extent_npoints(*Handle(H5Aget_space(*label))) != 1)
+    if (H5Tget_class(*type) != H5T_STRING || H5Sget_simple_extent_npoints(*Handle(H5Aget_space(*label))) != 1) {
         return {};
+    }
     if (H5Tis_variable_str(*type) <= 0) {
         std::array<char, 64> text{};
         const bool read = H5Tget_size(*type) < text.size() && H5Aread(*label, *type, text.data()) >= 0;

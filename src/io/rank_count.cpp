@@ -40,8 +40,9 @@ std::set<int> ranks_in_file(const std::string& file, const std::string& pattern)
     // Ranks behind links are not listed, so they are asked for, up to the first that is missing. As with a folder,
     // the part of the name that holds the rank is enough.
     const std::string part = pattern.substr(0, pattern.find('/', find_rank_place(pattern)));
-    for (int rank = 0; ranks.contains(rank) || hdf5_has_link(file, name_for_rank(part, rank)); ++rank)
+    for (int rank = 0; ranks.contains(rank) || hdf5_has_link(file, name_for_rank(part, rank)); ++rank) {
         ranks.insert(rank);
+    }
     return ranks;
 }
 

@@ -36,9 +36,10 @@ std::string golden_digest(const RankFileHeader& header, const Expectation& expec
                                          header.job_ranks, name_of(expectation.dtype), to_string(expectation.shape),
                                          expectation.bit_exact, expectation.row_length, expectation.block_length));
     for (const Term& term : kTerms) result = digest(std::as_bytes(std::span(expectation.*term.values)), result);
-    if (!expectation.row_of.empty())
+    if (!expectation.row_of.empty()) {
         result = digest(std::as_bytes(std::span(expectation.row_of)),
                         digest(to_string(expectation.golden_shape())) ^ result);
+    }
     return hex(result);
 }
 
@@ -93,8 +94,9 @@ void write_rank_file(const std::string& case_folder, const RankFileHeader& heade
         file.set("/", "inject", header.inject);
         for (const Term& term : kTerms) {
             const std::vector<double>& values = expectation.*term.values;
-            if (term.required || !values.empty())
+            if (term.required || !values.empty()) {
                 file.write(term.dataset, expectation.golden_shape(), DType::Fp64, values);
+            }
         }
         if (!expectation.row_of.empty()) {
             file.write("/golden/rows", expectation.rows_shape(), DType::Int32,

@@ -132,8 +132,9 @@ Index read_index(const InputFile& file) {
         bad_input("{} has a damaged safetensors header: {}", name, why);
     };
     IndexReader reader;
-    if (!nlohmann::json::sax_parse(file.text(kLengthBytes, data_start - kLengthBytes), &reader))
+    if (!nlohmann::json::sax_parse(file.text(kLengthBytes, data_start - kLengthBytes), &reader)) {
         damaged(reader.trouble);
+    }
     std::vector<Shape> ranges;
     for (const auto& [tensor, listed] : reader.tensors) {
         if (!listed.dtype || !listed.shape || !listed.offsets || listed.offsets->size() != 2) damaged(reader.trouble);

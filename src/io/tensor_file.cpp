@@ -112,8 +112,9 @@ Names tensor_names(const std::string& path) {
 std::unique_ptr<StoredTensor> open_tensor(const std::string& name, const TensorHints& hints) {
     std::unique_ptr<StoredTensor> tensor = open_in_format(split_tensor_name(name), hints);
     if (hints.shape) {
-        if (const std::string why = tensor->misfit(*hints.shape, "the shape given is"); !why.empty())
+        if (const std::string why = tensor->misfit(*hints.shape, "the shape given is"); !why.empty()) {
             bad_input("{}", why);
+        }
     }
     return tensor;
 }

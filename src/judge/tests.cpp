@@ -40,8 +40,9 @@ class Steps {
     }
 
     double residual(double actual, double golden) const {
-        if (const double gap = std::abs(actual - golden); gap < HUGE_VAL)
+        if (const double gap = std::abs(actual - golden); gap < HUGE_VAL) {
             return std::max(0.0, gap - half(actual, golden));
+        }
         if (!std::isinf(actual) || !std::isfinite(golden)) return actual == golden ? 0 : HUGE_VAL;
         return std::max(0.0, overflow_ - (actual > 0 ? golden : -golden));
     }

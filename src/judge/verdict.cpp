@@ -11,9 +11,10 @@ namespace {
 FirstWrong find_wrong(const Expectation& expectation, std::span<const double> actual) {
     FirstWrong first;
     for (int64_t i = 0; i < std::ssize(actual); ++i) {
-        if (element_share(expectation, i, actual[i]) > 1 && first.count++ == 0)
+        if (element_share(expectation, i, actual[i]) > 1 && first.count++ == 0) {
             first = {1, i, actual[i],
                      expectation.golden_index(i) < 0 ? NAN : expectation.reference()[expectation.golden_index(i)]};
+        }
     }
     return first;
 }

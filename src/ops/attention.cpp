@@ -147,8 +147,9 @@ class Attention final : public Operator {
         result.shape = output_shape(rank);
         result.row_width = heads_.heads * heads_.dim;
         for (int64_t batch = 0; batch < batch_; ++batch) {
-            for (const int64_t row : chosen.row_of)
+            for (const int64_t row : chosen.row_of) {
                 result.row_of.push_back(row < 0 ? -1 : batch * std::ssize(chosen.queries) + row);
+            }
         }
         return result;
     }

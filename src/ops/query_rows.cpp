@@ -22,8 +22,9 @@ QueryRows::QueryRows(const Description& description, int64_t length, std::string
     // Stored goldens list the keys that were read, so these are read only where they are given.
     if (keys.has("distinct_queries")) distinct_ = keys.integer("distinct_queries", 0, 0);
     if (keys.has("sample_rows")) sample_ = keys.integer("sample_rows", 0, 0);
-    if (distinct_ > 0 && sample_ > 0)
+    if (distinct_ > 0 && sample_ > 0) {
         keys.fail("sample_rows", "give distinct_queries or sample_rows, not both; 0 turns either off");
+    }
     if (distinct_ > 0 && description.files.has("q")) {
         keys.fail("distinct_queries",
                   "distinct_queries shapes generated queries, but q comes from a file; use sample_rows");

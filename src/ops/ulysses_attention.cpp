@@ -61,8 +61,9 @@ class UlyssesAttention final : public Operator {
         }
         exchanges_ = {{"q", q, format_}, {"k", kv, format_}, {"v", kv, format_}};
         std::vector<int64_t> boundaries = {text().begin, padding().begin, text().end};
-        for (int rank = 0; rank < shards_.ranks(); ++rank)
+        for (int rank = 0; rank < shards_.ranks(); ++rank) {
             boundaries.push_back(text_.image_start() + shards_.of(rank).begin);
+        }
         // Text is never quantized, and padding sees other keys.
         rows_.set_pieces(boundaries, {{text().begin, padding().begin}, padding()});
     }
@@ -339,8 +340,9 @@ class UlyssesAttention final : public Operator {
         };
         if (!text_.first || padding().size() == 0) return problem;
         problem.bias = [this](int64_t, int64_t query, int64_t, std::span<double> bias) {
-            if (!padding().holds(query))
+            if (!padding().holds(query)) {
                 std::fill(bias.begin() + padding().begin, bias.begin() + padding().end, -HUGE_VAL);
+            }
         };
         return problem;
     }

@@ -135,8 +135,9 @@ std::string summary_json(const RunResult& run) {
     for (const CaseResult& result : run.cases) cases.push_back(json_of(result, info));
     json["settings"] = run.settings;
     Json& planned = json["planned"] = Json::array();
-    for (const PlannedCase& each : run.planned)
+    for (const PlannedCase& each : run.planned) {
         planned.push_back({{"name", each.name}, {"op", each.op}, {"digest", each.digest}});
+    }
     return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 

@@ -37,8 +37,9 @@ Value value_of(const Stored& json) {
     if (json.is_string()) return Value::of_text(json.get<std::string>());
     Value value{.kind = json.is_array() ? Value::Kind::List : Value::Kind::Table};
     if (!json.is_structured()) return value;
-    for (const auto& item : json.items())
+    for (const auto& item : json.items()) {
         value.items.emplace_back(value_of(item.value())).key = json.is_array() ? "" : item.key();
+    }
     return value;
 }
 
@@ -59,8 +60,9 @@ class RunReader {
         take(summary, "finished", run.finished);
         take(summary, "seconds", run.seconds);
         take(summary, "settings", run.settings);
-        for (const Stored& each : list_at(summary, "planned"))
+        for (const Stored& each : list_at(summary, "planned")) {
             run.planned.push_back({each.at("name"), each.at("op"), each.at("digest")});
+        }
         for (const Stored& each : list_at(summary, "stuck")) {
             run.stuck.push_back(
                 {each.at("rank"), each.at("host"), each.at("case"), each.at("step"), each.at("detail")});
@@ -93,10 +95,12 @@ class RunReader {
         }
         take(summary, "seed", info.seed);
         take(summary, "versions", info.versions);
-        if (const Stored plugin = summary.value("plugin", Stored()); !plugin.is_null())
+        if (const Stored plugin = summary.value("plugin", Stored()); !plugin.is_null()) {
             info.plugin = {plugin.at("name"), plugin.at("path")};
-        if (const Stored given = summary.value("tolerance", Stored()); !given.is_null())
+        }
+        if (const Stored given = summary.value("tolerance", Stored()); !given.is_null()) {
             info.tolerance = {given.at("atol"), given.at("rtol")};
+        }
         for (const Stored& each : summary.at("devices")) {
             take(each, "gpu",
                  info.places.emplace_back(Place{each.at("host"), each.at("device"), each.at("uuid")}).device_index);
@@ -114,8 +118,9 @@ class RunReader {
         const std::string text = cell(column);
         char* end = nullptr;
         const double value = std::strtod(text.c_str(), &end);
-        if (*end != '\0')
+        if (*end != '\0') {
             damaged(fmt::format("row {} of results.csv has '{}' for {}", line_ + 1, printable(text), column));
+        }
         return text.empty() ? std::nullopt : std::optional(value);
     }
 
@@ -145,8 +150,9 @@ class RunReader {
         row.gbps = figure("gb_per_s");
         row.bounded = figure("bound_ratio").has_value();
         if (figure("bytes_sent")) row.bytes_sent = std::strtoll(cell("bytes_sent").c_str(), nullptr, 10);
-        if (cell("digest").starts_with("xxh3:"))
+        if (cell("digest").starts_with("xxh3:")) {
             row.digest = std::strtoull(cell("digest").substr(5).c_str(), nullptr, 16);
+        }
         if (figure("least_atol")) row.least = {or_zero("least_atol"), or_zero("least_rtol")};
         return row;
     }
@@ -201,8 +207,9 @@ class RunReader {
 }  // namespace
 
 RunResult parse_run(const std::string& summary, const std::string& csv, const std::string& folder) {
-    if (is_nested_too_deeply(summary))
+    if (is_nested_too_deeply(summary)) {
         bad_input("{}/summary.json is nested too deeply to be the summary of a run", printable(folder));
+    }
     try {
         // A comparison is named after its file, whose bytes only results.csv keeps as they were.
         return RunReader(valid_utf8(csv), folder).read(Stored::parse(summary));

@@ -42,8 +42,9 @@ std::string least_tolerance(const RunInfo& info, const CaseResult& result) {
     if (std::isinf(least.atol)) return "\nsmallest tolerance that would pass: none, since values are not finite\n";
     const Tolerance given = info.tolerance.value_or(Tolerance{});
     std::string text = "\nsmallest tolerance that would pass: " + Tolerance{least.atol, given.rtol}.text();
-    if (std::isfinite(least.rtol) && least.rtol + given.rtol > 0)
+    if (std::isfinite(least.rtol) && least.rtol + given.rtol > 0) {
         text += ", or " + Tolerance{given.atol, least.rtol}.text();
+    }
     return text + fmt::format("; in a table, mae above {:.6g} and cos_sim below {:.9g}\n", worst.mae, worst.cos_sim);
 }
 

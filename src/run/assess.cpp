@@ -70,8 +70,9 @@ void explain_with_case(RankResult& row, const Expectation& expectation, std::spa
     }
     if (!row.diagnosis.may_be_rounding || !(row.verdict.metrics.rel_mae < kLargestRoundingLoss)) return;
     if (!affordable) {
-        if (!plan.type().arithmetic.empty())
+        if (!plan.type().arithmetic.empty()) {
             row.hint = "if the code rounds differently on purpose, a smaller shape will say what to declare";
+        }
         return;
     }
     Names enough;

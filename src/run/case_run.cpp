@@ -77,8 +77,9 @@ CaseRun::CaseRun(Control& control, Machine& machine, const Plan& plan, const Imp
     progress::enter_step("inputs");
     control_.together(in_case(plan, [&] {
         own_ = read_inputs(inputs_, transport_.rank());
-        if (!settings_.goldens.empty())
+        if (!settings_.goldens.empty()) {
             require_same_case(settings_.goldens, plan, settings_.seed, control_.rank(), &own_);
+        }
     }));
     execute();
     seconds_.run = trial_->time_us() / 1e6;
@@ -148,9 +149,10 @@ void CaseRun::rerun() {
     int difference = -1;
     control_.together(in_case(plan_, [&] {
         const std::vector<uint64_t> second = trace_of(*trial_);
-        if (first != second)
+        if (first != second) {
             difference =
                 static_cast<int>(std::mismatch(first.begin(), first.end(), second.begin()).first - first.begin());
+        }
     }));
     passed_ = !control_.any(difference >= 0);
     if (passed_) return;
@@ -162,8 +164,9 @@ void CaseRun::rerun() {
         const std::vector<Suspect> suspects =
             blame_rerun({group, group + plan_.ranks()}, static_cast<int>(group - all.begin()));
         if (trial_->out_of_sight() && plan_.type().communicates &&
-            2 * std::ssize(suspects) > std::max(2, plan_.ranks() - 1))
+            2 * std::ssize(suspects) > std::max(2, plan_.ranks() - 1)) {
             continue;
+        }
         result_.suspects.insert(result_.suspects.end(), suspects.begin(), suspects.end());
     }
 }

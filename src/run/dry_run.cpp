@@ -45,8 +45,9 @@ Needs room_for(const Plan& plan, Keep keep, bool buffers_on_host) {
         const Plan::Footprint own = plan.footprint(rank);
         needs.host = std::max(needs.host, static_cast<double>(own.host + (buffers_on_host ? own.device : 0)));
         needs.device = std::max(needs.device, static_cast<double>(own.device));
-        if (keep == Keep::All || keep == Keep::Golden)
+        if (keep == Keep::All || keep == Keep::Golden) {
             needs.disk += std::min(stride, plan.ranks() - rank) * file_bytes(plan, rank, keep == Keep::All);
+        }
     }
     needs.disk *= static_cast<double>(plan.job_ranks()) / plan.ranks();
     return needs;
@@ -91,8 +92,9 @@ void dry_run(Control& control, const RunOptions& options, std::optional<int> ran
     MachineRequest request = options.machine;
     std::vector<Plan> plans;
     control.together([&] {
-        if (ranks && control.size() > 1)
+        if (ranks && control.size() > 1) {
             bad_input("--ranks sizes a job that is not running; under a launcher, leave it out");
+        }
         load_thresholds(options.thresholds);
         if (!options.inject.empty()) parse_injection(options.inject, ranks.value_or(control.size()));
         if (!options.plugin.empty()) request = fit_request(request, Plugin(options.plugin));

@@ -30,8 +30,9 @@ ProbeCase probe_for(const Plan& plan, int ranks) {
                       : op == "cdist" ? ProbeCase{{.op = op, .settings = {"n=512"}}, "m"}
                                       : ProbeCase{{.op = "attention", .settings = {"heads=2"}}, "q_len"};
     for (const char* key : {"dtype", "format", "algorithm", "head_dim", "dim", "p"}) {
-        if (const Value* value = plan.resolved().find(key))
+        if (const Value* value = plan.resolved().find(key)) {
             probe.selection.settings.push_back(fmt::format("{}={}", key, value->toml()));
+        }
     }
     return probe;
 }

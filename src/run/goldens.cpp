@@ -18,8 +18,9 @@ int64_t digested_length(const Plan& plan, const InputSpec& spec) {
 
 uint64_t digest_of(const Plan& plan, const std::vector<HostInput>& inputs) {
     uint64_t result = 0;
-    for (const auto& [spec, values] : inputs)
+    for (const auto& [spec, values] : inputs) {
         result = digest(std::as_bytes(std::span(values).first(digested_length(plan, spec))), result);
+    }
     return result;
 }
 

@@ -23,8 +23,9 @@ std::vector<Plan> plan_job(Control& control, const Selection& selection, const s
 void require_same_everywhere(Control& control, const std::string& text) {
     const std::string agreed = control.broadcast(text);
     control.together([&] {
-        if (text != agreed)
+        if (text != agreed) {
             bad_input("the cases or the flags differ from rank 0's; give every node the same command and files");
+        }
     });
 }
 

@@ -38,8 +38,9 @@ void merge_round(CaseResult& kept, CaseResult round) {
     kept.rounds += round.rounds;
     kept.fault_applied = kept.fault_applied || round.fault_applied;
     kept.failed_rounds += round.failed_rounds;
-    if (kept.failed_seeds.size() < kMostSeedsKept)
+    if (kept.failed_seeds.size() < kMostSeedsKept) {
         kept.failed_seeds.insert(kept.failed_seeds.end(), round.failed_seeds.begin(), round.failed_seeds.end());
+    }
     for (const Suspect& suspect : round.suspects) {
         const auto same = [&](const Suspect& each) { return each.rank == suspect.rank && each.peer == suspect.peer; };
         if (std::none_of(kept.suspects.begin(), kept.suspects.end(), same)) kept.suspects.push_back(suspect);
@@ -58,8 +59,9 @@ RunInfo start_run_info(const Names& command) {
 Ledger::Ledger(const std::string& wanted_folder, RunResult fresh, bool resume)
     : run_(std::move(fresh)), folder_(wanted_folder) {
     run_.planned_cases = run_.planned.size();
-    for (const PlannedCase& each : run_.planned)
+    for (const PlannedCase& each : run_.planned) {
         name_width_ = std::clamp(printable(each.name).size(), name_width_, kWidestName);
+    }
     const bool goes_on = resume && exists(folder_ + "/summary.json");
     if (!goes_on) folder_ = claim_out_folder(wanted_folder, "summary.json", summary_json(run_));
     lock_.emplace(folder_);

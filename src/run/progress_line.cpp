@@ -40,8 +40,11 @@ void show(const std::string& text) {
 void show_progress(const std::string& where, double seconds, std::optional<double> seconds_left) {
     static const bool kTerminal = writes_to_terminal();
     constexpr double kFirstAfter = 2;
-    if (seconds < kFirstAfter || (last_shown > 0 && seconds - last_shown < (!kTerminal ? 30 : line_is_open ? 0.2 : 0)))
+    if (seconds < kFirstAfter || (last_shown > 0 && seconds - last_shown < (!kTerminal     ? 30
+                                                                            : line_is_open ? 0.2
+                                                                                           : 0))) {
         return;
+    }
     last_shown = seconds;
     const std::string left = seconds_left ? ", about " + clock_text(*seconds_left) + " left" : "";
     show(fmt::format("progress: {}, {} gone{}{}", where, clock_text(seconds), left, kTerminal ? "" : "\n"));

@@ -19,20 +19,23 @@ std::string summary_path(const std::string& folder) {
 std::string first_difference(const RunResult& stored, const RunResult& now) {
     for (const auto& [key, value] : now.settings) {
         const std::string before = stored.settings.contains(key) ? stored.settings.at(key) : "";
-        if (before != value)
+        if (before != value) {
             return fmt::format("its {} was {}, and is now {}", key, before.empty() ? "none" : printable(before),
                                value.empty() ? "none" : printable(value));
+        }
     }
     for (size_t i = 0; i < std::min(stored.planned.size(), now.planned.size()); ++i) {
         const std::string name = printable(stored.planned[i].name);
         if (stored.planned[i].name != now.planned[i].name) {
             return fmt::format("its case {} was '{}', and is now '{}'", i + 1, name, printable(now.planned[i].name));
         }
-        if (stored.planned[i].digest != now.planned[i].digest)
+        if (stored.planned[i].digest != now.planned[i].digest) {
             return fmt::format("its case '{}' had other keys or inputs", name);
+        }
     }
-    if (stored.planned.size() != now.planned.size())
+    if (stored.planned.size() != now.planned.size()) {
         return fmt::format("it had {}, and now has {}", plural(stored.planned.size(), "case"), now.planned.size());
+    }
     if (stored.cases.size() > now.planned.size()) return "it has more results than cases";
     if (stored.cases.empty()) return "";
     // A pass must hold for the devices that it lists.
@@ -61,8 +64,9 @@ void save_run(const std::string& folder, const RunResult& run) {
 }
 
 RunResult read_run(const std::string& folder) {
-    if (!exists(summary_path(folder)))
+    if (!exists(summary_path(folder))) {
         bad_input("{} is not the folder of a run: it has no summary.json", printable(folder));
+    }
     const std::string summary = read_text(summary_path(folder));
     const std::string csv = folder + "/results.csv";
     return parse_run(summary, exists(csv) ? read_text(csv) : "", folder);

@@ -31,8 +31,9 @@ class Runner {
         try {
             // After the folder is claimed, so that summary.json tells of a GPU that does not start.
             if (!machine_) std::rethrow_exception(machine_failure_);
-            for (int64_t turn = first_turn(); goes_on(turn); ++turn)
+            for (int64_t turn = first_turn(); goes_on(turn); ++turn) {
                 run_case(turn % std::ssize(plans_), turn / std::ssize(plans_));
+            }
             progress::enter_case("");
             machine_->close();
             return finish();
@@ -103,8 +104,9 @@ class Runner {
         fresh_.planned_cases = plans_.size();
 
         std::string limits;
-        for (const ThresholdTable::Entry& entry : table_.entries())
+        for (const ThresholdTable::Entry& entry : table_.entries()) {
             limits += entry.op + name_of(entry.dtype) + entry.format + entry.limit.text();
+        }
         fresh_.settings = {{"rank count", std::to_string(control_.size())},
                            {"seed", std::to_string(options_.seed)},
                            {"gate", info.gate},
@@ -136,15 +138,18 @@ class Runner {
             "{}case {} of {}",
             !soaks() ? "" : fmt::format("round {}{}, ", turn / cases + 1, rounds ? fmt::format(" of {}", *rounds) : ""),
             turn % cases + 1, cases);
-        if (control_.asked_to_stop())
+        if (control_.asked_to_stop()) {
             could_not_run("the run was ended by SIGUSR1 before {}; --resume goes on from there", where);
+        }
         if (!ledger_) return true;
         std::optional<double> left;
-        if (rounds && turn > 0)
+        if (rounds && turn > 0) {
             left =
                 seconds * (static_cast<double>(*rounds) * static_cast<double>(cases) / static_cast<double>(turn) - 1);
-        if (options_.duration)
+        }
+        if (options_.duration) {
             left = std::max(0.0, std::min(left.value_or(*options_.duration), *options_.duration - seconds));
+        }
         show_progress(where, seconds, left);
         return true;
     }
@@ -162,9 +167,10 @@ class Runner {
             run_round(index, round, *descriptor);
         } else {
             control_.together([&] {
-                if (ledger_)
+                if (ledger_) {
                     ledger_->add(
                         index, skipped_result(plan, replay(plan, options_.seed), descriptor->kernel_name(), refusals));
+                }
             });
         }
         // After the verdict, since freeing memory on a GPU would finish work that run left on another stream.
@@ -214,8 +220,9 @@ class Runner {
         words.insert(words.end(),
                      {"--seed", std::to_string(seed), "--backend", info.backend, "--transport", info.transport});
         if (soaks()) words.insert(words.end(), {"--repeat", "1"});
-        if (soaks() && options_.rerun != Rerun::Bits)
+        if (soaks() && options_.rerun != Rerun::Bits) {
             words.insert(words.end(), {"--rerun", fresh_.settings.at("rerun")});
+        }
         if (plugin_) words.insert(words.end(), {"--plugin", options_.plugin});
         if (options_.gate != Gate::Bound) words.insert(words.end(), {"--gate", info.gate});
         if (!options_.thresholds.empty()) words.insert(words.end(), {"--thresholds", options_.thresholds});
@@ -273,8 +280,9 @@ void report_before_the_run(const Names& command, const std::string& out, const I
     RunResult run{.info = start_run_info(command)};
     run.end_with(incident, ExitCode::CouldNotRun);
     // What is in the folder already is another run's, or the one to resume.
-    if (out.empty() || !exists(out + "/summary.json"))
+    if (out.empty() || !exists(out + "/summary.json")) {
         write_reports(claim_out_folder(out, "summary.json", summary_json(run)), run);
+    }
 }
 
 ThresholdTable load_thresholds(const std::string& path) {

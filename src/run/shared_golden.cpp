@@ -51,8 +51,9 @@ void share_term(Control& control, int workers, const Plan& plan, std::vector<dou
     control.together(in_case(plan, [&] {
         for (int part = 0; part < workers; ++part) {
             if (digest(std::as_bytes(std::span(term).subspan(starts[part], labels[part].length))) ==
-                labels[part].digest)
+                labels[part].digest) {
                 continue;
+            }
             could_not_run("rank {}'s part of the golden changed on its way over MPI, so it cannot judge",
                           control.rank() - own + part);
         }

@@ -33,15 +33,17 @@ std::vector<Suspect> blame_rerun(const std::vector<int>& first_differences, int 
     for (int rank = 0; rank < std::ssize(first_differences); ++rank) {
         const int index = first_differences[rank];
         if (index >= 0) earliest = std::min(earliest, index);
-        if (index >= 0 && index % 2 == 0)
+        if (index >= 0 && index % 2 == 0) {
             suspects.push_back(
                 {first_rank + rank, -1, "rerun", "from the same data it made other bits the second time"});
+        }
     }
     if (!suspects.empty()) return suspects;
     for (int rank = 0; rank < std::ssize(first_differences); ++rank) {
-        if (first_differences[rank] == earliest)
+        if (first_differences[rank] == earliest) {
             suspects.push_back(
                 {first_rank + rank, -1, "transfer", "the same sends reached it as other bits the second time"});
+        }
     }
     return suspects;
 }

@@ -89,8 +89,9 @@ ExitCode compare_with_case(const CompareOptions& options) {
     RunInfo info = start_run_info(options.command);
     info.gate = options.tolerance ? "tolerance" : gate_names()[static_cast<size_t>(gate)];
     info.tolerance = options.tolerance;
-    if (options.tolerance)
+    if (options.tolerance) {
         info.note = "in place of the derived limits, every element is held to " + options.tolerance->text();
+    }
     info.seed = header.seed;
     info.places.resize(header.job_ranks);
     if (is_folder(options.actual)) info.inject = origin.inject;

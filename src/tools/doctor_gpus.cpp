@@ -25,8 +25,9 @@ std::string driver_files() {
     if (void* library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD)) {
         link_map* loaded = nullptr;
         std::error_code ignored;
-        if (dlinfo(library, RTLD_DI_LINKMAP, &loaded) == 0)
+        if (dlinfo(library, RTLD_DI_LINKMAP, &loaded) == 0) {
             text = ", from " + std::filesystem::weakly_canonical(loaded->l_name, ignored).string();
+        }
     }
     std::string line;
     std::getline(std::ifstream("/proc/driver/nvidia/version"), line);

@@ -70,6 +70,7 @@ std::string Reducer::text() const {
 void Reducer::premultiply(std::span<std::byte> values) const {
     if (factor_ == 1) return;
     with_nccl_type(type_, [&]<class Element, class Number>(Element, Number) {
+        // NOLINTNEXTLINE(bugprone-signed-char-misuse): int8 is a number here
         const auto factor = static_cast<Number>(static_cast<Element>(static_cast<Number>(factor_)));
         for (size_t i = 0; i < values.size() / sizeof(Element); ++i) {
             const auto product = static_cast<Element>(

@@ -37,8 +37,9 @@ AttentionProblem generated_problem(DType dtype, DataKind kind, Hiding hiding, in
     if (hiding < Hiding::Mask) return problem;
     problem.bias = [=](int64_t, int64_t query, int64_t, std::span<double> bias) {
         mask_generator(DType::Fp32, kv_len)({1, 0, 0, query * kv_len}, bias);
-        for (double& each : bias)
+        for (double& each : bias) {
             each = std::isinf(each) && hiding == Hiding::FiniteMask ? -1e9 : round_to(dtype, each);
+        }
     };
     return problem;
 }
