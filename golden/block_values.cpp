@@ -28,6 +28,13 @@ void widen(const float* from, int64_t count, double* to) {
     }
 }
 
+// One of `parts` shares of the panel that is widened next, so that it arrives while this one is multiplied.
+void fetch_ahead(const std::vector<float>& all, int64_t first, int64_t count, int64_t part, int64_t parts) {
+    constexpr int64_t kLine = 16;
+    const int64_t end = std::min(std::ssize(all), first + count * (part + 1) / parts);
+    for (int64_t i = first + count * part / parts; i < end; i += kLine) __builtin_prefetch(&all[i], 0, 2);
+}
+
 // c[kRowGroup][kPanel] = a[kRowGroup][depth] b[depth][kPanel], or with kAdds, c += that.
 template <bool kAdds>
 void multiply(const double* a, int64_t a_pitch, const double* b, int64_t depth, double* c, int64_t c_pitch) {
@@ -139,6 +146,7 @@ void run(const AttentionProblem& problem, const PackedHead& head, Block& block) 
     for (int64_t key = keys.begin; key < keys.end; key += kPanel) {
         widen(&head.k[key * dim], dim * kPanel, panel);
         for (int64_t row = 0; row < rows; row += kRowGroup) {
+            fetch_ahead(head.k, (key + kPanel) * dim, dim * kPanel, row / kRowGroup, rows / kRowGroup);
             multiply<false>(&block.q[row * dim], dim, panel, dim, &block.weights[row * block.pitch + key - keys.begin],
                             block.pitch);
         }
@@ -152,7 +160,10 @@ void run(const AttentionProblem& problem, const PackedHead& head, Block& block) 
         const int64_t depth = std::min(kKeyTile, keys.end - key);
         for (int64_t channel = 0; channel < head.channels; channel += kPanel) {
             widen(&head.v[channel * head.keys + key * kPanel], depth * kPanel, panel);
+            const int64_t next = channel + kPanel < head.channels ? (channel + kPanel) * head.keys + key * kPanel
+                                                                  : (key + depth) * kPanel;
             for (int64_t row = 0; row < rows; row += kRowGroup) {
+                fetch_ahead(head.v, next, depth * kPanel, row / kRowGroup, rows / kRowGroup);
                 multiply<true>(&block.weights[row * block.pitch + key - keys.begin], block.pitch, panel, depth,
                                &block.sums[row * head.channels + channel], head.channels);
             }
