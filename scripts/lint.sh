@@ -29,7 +29,8 @@ for file in "${code[@]}"; do
     [[ $file != */no_*.cpp ]] || folder=stand-ins
     echo "#include \"$file\"  // NOLINT(bugprone-suspicious-include)" >>"$scratch/UnifiedSource-${folder//\//-}.cpp"
 done
-find "$scratch" -name '*.cpp' -print0 | xargs -0 -P "$(nproc)" -I{} \
+# The largest first, so that none is left to run alone at the end.
+find "$scratch" -name '*.cpp' -printf '%s %p\0' | sort -zrn | cut -z -d' ' -f2- | xargs -0 -P "$(nproc)" -I{} \
     clang-tidy-16 --quiet --config-file=.clang-tidy {} -- "$@" -Wno-unknown-pragmas -fno-caret-diagnostics \
     -DHWY_COMPILE_ONLY_STATIC \
     -Xclang -analyzer-config -Xclang max-nodes=20000

@@ -2,7 +2,7 @@
 
 CXXFLAGS ?= -O2
 ifdef SANITIZE
-CXXFLAGS := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
+CXXFLAGS := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS -Wno-subobject-linkage
 endif
 WARNINGS := -Wall -Wextra -Wshadow -Wno-missing-field-initializers $(if $(WERROR),-Werror)
 # Each vector target is compiled anew, and SSSE3 alone is too rare to be worth that.
@@ -26,6 +26,18 @@ COMMON_SOURCES := $(filter-out $(CUDA_HOST_SOURCES) $(NO_CUDA_SOURCES) $(CLI_SOU
 KERNEL_SOURCES := $(wildcard kernels/cuda/*.cu)
 SIM_SOURCES := $(wildcard tests/sim/*.cpp)
 
+# Each is rewritten only when its text changes, so that other flags rebuild what they affect.
+remember = $(shell mkdir -p $(BUILD)/generated && echo '$(2)' | cmp -s - $(BUILD)/$(1) || echo '$(2)' >$(BUILD)/$(1))$(BUILD)/$(1)
+
+# The sources $(1), joined into one for each folder, which compiles several times sooner. Vector code includes itself,
+# and so stays apart.
+VECTOR_SOURCES := $(shell grep -rl --include='*.cpp' foreach_target.h src golden kernels)
+united = $(filter $(VECTOR_SOURCES),$(1)) $(shell scripts/make/unite.sh $(BUILD)/generated $(filter-out $(VECTOR_SOURCES),$(1)))
+ifdef SANITIZE
+COMMON_SOURCES := $(call united,$(COMMON_SOURCES))
+CLI_SOURCES := $(call united,$(CLI_SOURCES))
+endif
+
 objects = $(1:%.cpp=$(BUILD)/obj/%.o)
 COMMON := $(call objects,$(COMMON_SOURCES))
 CLI := $(call objects,$(CLI_SOURCES))
@@ -37,8 +49,6 @@ SIM_LIBRARY := $(BUILD)/lib/librankcheck-sim.so
 SIM_RPATH := -Wl,-rpath,'$$ORIGIN/../lib'
 PROGRAM := $(BUILD)/bin/rankcheck
 
-# Each is rewritten only when its text changes, so that other flags rebuild what they affect.
-remember = $(shell mkdir -p $(BUILD)/generated && echo '$(2)' | cmp -s - $(BUILD)/$(1) || echo '$(2)' >$(BUILD)/$(1))$(BUILD)/$(1)
 HOST_STAMP := $(call remember,host.flags,$(CXX) $(CXXFLAGS) $(CPPFLAGS) $(HDF5_INCLUDES))
 # This one stands before the real mpi.h, so that another MPI rebuilds only the objects that include it.
 MPI_HEADER := \#include_next <mpi.h>
@@ -93,11 +103,18 @@ $(COMMON) $(CLI): $(PRECOMPILED).gch
 $(PRECOMPILED).gch: scripts/make/precompiled.h $(HOST_STAMP)
 	$(call step,c++ ) cp $< $(PRECOMPILED) && $(CXX) $(LANGUAGE) $(CXXFLAGS) $(INCLUDES) $(CPPFLAGS) -x c++-header $< -o $@
 
+# Under the sanitizers, only the code with long loops is worth the compiler's time. A null pointer faults anyway.
+ifdef SANITIZE
+$(foreach folder,bench cli comm io perflog plugin report run tools,$(call objects,$(BUILD)/generated/src-$(folder).cpp)): \
+    private FIRST_FLAGS := -O0 --param asan-instrumentation-with-call-threshold=0 -fno-sanitize=null,vptr
+endif
+
 $(BUILD)/obj/%.o: %.cpp $(HOST_STAMP)
 	$(call step,c++ ) $(COMPILE)
 
 # -MMD leaves out a header that is first read from within Highway's foreach_target.h.
 $(call objects,$(wildcard kernels/cpu/*.cpp)): $(wildcard kernels/cpu/*-inl.h)
+$(call objects,$(shell grep -l rounding_lanes.h $(VECTOR_SOURCES))): src/core/rounding_lanes.h
 
 $(BUILD)/obj/%.emulated.o: FIRST_FLAGS := $(EMULATED_FLAGS)
 $(BUILD)/obj/%.emulated.o: %.cu $(HOST_STAMP) $(CUDA_STAMP)
@@ -111,7 +128,7 @@ $(BUILD)/obj/%.nvcc.o: %.cu $(CUDA_STAMP)
 SUITES := $(sort $(wildcard src/run/suites/*.toml))
 GENERATED := $(BUILD)/generated/suites.inc $(BUILD)/generated/mma_layouts.csv.inc
 
-$(call objects,src/run/suites.cpp): $(BUILD)/generated/suites.inc
+$(call objects,src/run/suites.cpp $(BUILD)/generated/src-run.cpp): $(BUILD)/generated/suites.inc
 $(BUILD)/generated/suites.inc: $(SUITES) src/run/suites
 	$(call step,text) for file in $(SUITES); do \
 	    printf '{"%s", R"toml(' "$$(basename "$$file" .toml)"; cat "$$file"; echo ')toml"},'; done >$@

@@ -5,7 +5,7 @@ PYTEST = MPIRUN=$(MPIRUN) RANKCHECK_BUILD=$(BUILD) $(PYTHON) -m pytest -q -p no:
 # The tests spend much of their time waiting for programs to start or to time out.
 SIDE_BY_SIDE ?= -n 3
 UNIT_TESTS = RC_PARAMS="seed=1 max_success=500" $(BUILD)/bin/unit-tests --gtest_brief=1
-UNIT_SOURCES := $(wildcard tests/unit/*.cpp) tests/fuzz/targets.cpp
+UNIT_SOURCES := $(call united,$(wildcard tests/unit/*.cpp)) tests/fuzz/targets.cpp
 PLANTED_SOURCES := $(wildcard tests/planted/*.cpp tests/planted/*.cu)
 
 TEST_PROGRAMS := $(addprefix $(BUILD)/bin/,unit-tests rankcheck-cpu-only rankcheck-broken large-message \
@@ -53,7 +53,7 @@ lint: $(GENERATED) ## run clang-format, clang-tidy, shellcheck, black and flake8
 format: ## reformat the C++, CUDA and Python code
 	@scripts/lint.sh --format
 
-$(BUILD)/obj/tests/unit/%.o: CXXFLAGS += -O0
+$(call objects,$(UNIT_SOURCES)): private FIRST_FLAGS := -O0
 $(BUILD)/bin/unit-tests: $(call objects,$(UNIT_SOURCES)) $(COMMON) $(NO_CUDA)
 	$(call step,link) $(LINK) $(LIBS) -lgtest_main -lgtest -lrapidcheck
 

@@ -109,9 +109,17 @@ class PairRounds {
             const Machine::Library library = bench_.machine.open_library(group);
             const BenchBuffers buffers(bench_.machine.device(), bytes_,
                                        sweep_needs_scratch(options_, *library.collectives));
-            own = measure_collective(
-                {options_, buffers, *library.collectives, group, rank < partner ? 0 : 1, 2, bench_.fault}, call_,
-                options_.seed + int64_t{attempt} * ranks_ + round);
+            const BenchSite site{options_, buffers,     *library.collectives, group, rank < partner ? 0 : 1,
+                                 2,        bench_.fault};
+            const uint64_t seed = options_.seed + int64_t{attempt} * ranks_ + round;
+            own = measure_collective(site, call_, seed);
+            if (!options_.type->rooted) return;
+            // The data of the other direction is checked too, or a rank's fault would show in only some of its pairs.
+            CollectiveCall reversed = call_;
+            reversed.root = 1;
+            for (const Measured::Half& half : measure_collective(site, reversed, seed).halves) {
+                own.halves[0].wrong.count += half.wrong.count;
+            }
         });
         MPI_Comm_free(&group);
         const std::vector<Measured> all = bench_.gather(own);

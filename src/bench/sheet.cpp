@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "bench/layout.h"
 #include "core/version.h"
@@ -10,6 +11,7 @@
 #include "io/out_folder.h"
 #include "perflog/printers.h"
 #include "perflog/verdict.h"
+#include "run/run_folder.h"
 #include "tools/report.h"
 
 namespace rankcheck {
@@ -44,13 +46,13 @@ void Sheet::comment(const std::string& text) const {
 }
 
 void Sheet::add(PerfRow row, const std::vector<Suspect>& suspects, const std::vector<int>& late) {
-    const auto held = last_word_.hold();
     put(layout_row(row));
+    const auto held = last_word_.hold();
     run_.rows.push_back(std::move(row));
     note_suspects(suspects);
     for (const int rank : late) ++late_rows_[rank];
     // The file grows with rows times ranks, so a long sweep would spend its time rewriting it.
-    if (std::chrono::steady_clock::now() - saved_ < std::chrono::seconds(5)) return;
+    if (std::chrono::steady_clock::now() - saved_ < std::chrono::seconds(1)) return;
     save();
     saved_ = std::chrono::steady_clock::now();
 }
@@ -70,6 +72,14 @@ void Sheet::note_suspects(const std::vector<Suspect>& suspects) {
         const auto same = [&](const Suspect& each) { return each.rank == suspect.rank && each.peer == suspect.peer; };
         if (std::none_of(suspects_.begin(), suspects_.end(), same)) suspects_.push_back(suspect);
     }
+    // A rank that is named by itself explains its links.
+    std::set<int> named;
+    for (const Suspect& each : suspects_) {
+        if (each.peer < 0) named.insert(each.rank);
+    }
+    std::erase_if(suspects_, [&](const Suspect& each) {
+        return each.peer >= 0 && (named.contains(each.rank) || named.contains(each.peer));
+    });
 }
 
 std::string Sheet::describe(const Suspect& suspect) const {
@@ -93,7 +103,10 @@ Names Sheet::failures() const {
     return lines;
 }
 
-ExitCode Sheet::finish(const std::string& doubt) {
+ExitCode Sheet::finish(std::string doubt) {
+    if (std::all_of(run_.rows.begin(), run_.rows.end(), [](const PerfRow& row) { return row.size == 0; })) {
+        doubt = "every size was rounded down to 0 bytes, so nothing was checked; raise -e";
+    }
     const auto held = last_word_.hold();
     int64_t failed = std::count_if(pairs_.begin(), pairs_.end(), [](const PairResult& pair) { return pair.wrong; });
     double sum = 0;
@@ -116,7 +129,12 @@ ExitCode Sheet::finish(const std::string& doubt) {
     run_.footer_failed = *run_.failed_checks > 0 || !missed.empty();
     code_ = run_.footer_failed ? ExitCode::Wrong : doubt.empty() ? ExitCode::Pass : ExitCode::BadInput;
     trouble_.message = run_.footer_failed ? join(missed, "; ") : doubt;
-    save();
+    try {
+        save();
+    } catch (const Error&) {
+        code_.reset();
+        throw;
+    }
 
     put(layout_formats(run_));
     for (const Suspect& suspect : suspects_) comment("suspect: " + describe(suspect));
@@ -137,6 +155,9 @@ void Sheet::abandon(const Incident& incident, ExitCode code) noexcept {
         if (code_) return;
         trouble_ = incident;
         code_ = code;
+        if (options_.out.empty()) return;
+        remove_reports(options_.out);
+        write_text(options_.out + "/bench.json", json());
         save();
     } catch (const std::exception& also) {
         std::fprintf(stderr, "rankcheck: %s\n", also.what());
@@ -192,8 +213,20 @@ void Sheet::save() const {
     if (options_.out.empty()) return;
     write_text(options_.out + "/bench.csv", perf_csv({run_}));
     const std::string text = json();
-    write_text(options_.out + "/bench.json", text);
+    // The verdict comes last, so that a sweep that could not be saved never reads as a pass.
     if (code_) write_bench_reports(options_.out, text);
+    write_text(options_.out + "/bench.json", text);
+}
+
+void abandon_sheet_of_rank_0(const std::string& out, const Incident& incident) {
+    if (out.empty() || !exists(out + "/bench.json")) return;
+    Json json = Json::parse(read_text(out + "/bench.json"));
+    json["status"] = "error";
+    json["error"] = incident.message;
+    for (const StuckRank& each : incident.stuck) json["suspect_ranks"].push_back(each.rank);
+    const std::string text = json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+    write_text(out + "/bench.json", text);
+    write_bench_reports(out, text);
 }
 
 }  // namespace rankcheck

@@ -24,7 +24,7 @@ class Sheet {
     void add_pairs(std::vector<PairResult> pairs, int64_t bytes);
 
     // A `doubt` is why the run proves nothing even if all passed.
-    ExitCode finish(const std::string& doubt);
+    ExitCode finish(std::string doubt);
 
     // The second is for the watchdog's thread, and stops all later writing.
     void abandon(const Incident& incident, ExitCode code) noexcept;
@@ -49,5 +49,8 @@ class Sheet {
     std::chrono::steady_clock::time_point saved_;
     LastWord last_word_;
 };
+
+// For another rank, when rank 0 has stopped: adds the incident to what that had saved, if this node can see it.
+void abandon_sheet_of_rank_0(const std::string& out, const Incident& incident);
 
 }  // namespace rankcheck

@@ -42,11 +42,26 @@ void Bench::begin_row(const std::string& name) const {
     progress::enter_case(name);
 }
 
+void report_before_the_sweep(const BenchOptions& options, const Incident& incident) {
+    if (options.out.empty()) return;
+    try {
+        Sheet(options, start_run_info(options.command)).abandon(incident, ExitCode::CouldNotRun);
+    } catch (const Error& also) {
+        fmt::print(stderr, "warning: {}\n", also.what());
+    }
+}
+
 ExitCode run_bench(Control& control, BenchOptions options) {
     require_same_everywhere(control, shell_line({options.command.begin() + 1, options.command.end()}));
     PlantedFault fault;
     control.together([&] { fault = {options.inject, control.rank(), control.size(), options.type != nullptr}; });
-    auto machine = std::make_unique<Machine>(control, options.machine);
+    std::unique_ptr<Machine> machine;
+    try {
+        machine = std::make_unique<Machine>(control, options.machine);
+    } catch (const Error& error) {
+        if (control.rank() == 0) report_before_the_sweep(options, incident_of(error));
+        throw;
+    }
     if (options.type != nullptr) {
         machine->use_host_unless_nccl();
         fit_to_memory(options, *machine, control);
@@ -59,7 +74,7 @@ ExitCode run_bench(Control& control, BenchOptions options) {
         if (control.rank() == 0) sheet.emplace(options, describe_bench(options, *machine, fault));
     });
     const Control::Reporting reporting(control, [&](const Incident& incident) {
-        if (sheet) sheet->abandon_for_good(incident);
+        sheet ? sheet->abandon_for_good(incident) : abandon_sheet_of_rank_0(options.out, incident);
     });
     try {
         const Bench bench{control, *machine, options, fault, sheet ? &*sheet : nullptr};

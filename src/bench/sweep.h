@@ -10,6 +10,9 @@ namespace rankcheck {
 // Collective, with the same result on every rank.
 ExitCode run_bench(Control& control, BenchOptions options);
 
+// For what ends the job before the sweep has its folder. It needs only the command and `out`.
+void report_before_the_sweep(const BenchOptions& options, const Incident& incident);
+
 // What a sweep works with.
 struct Bench {
     Control& control;

@@ -43,7 +43,7 @@ Timing time_calls(const TimedCall& call, const BenchOptions& options, Device& de
     for (int i = 0; i < options.iterations; ++i) {
         device.forget_marks();
         call.before();
-        away[i] = microseconds(Clock::now() - last) / options.aggregated;
+        away[i] = microseconds(Clock::now() - last);
         call.start();
         call.wait();
         const Clock::time_point now = Clock::now();

@@ -12,7 +12,7 @@ namespace rankcheck {
 
 struct Timing {
     RankTimes times;     // of one call, from its start to the next one's
-    double away_us = 0;  // the median part of that which the rank spent outside the call
+    double away_us = 0;  // the median time that the rank spent outside its calls in an iteration
 };
 
 struct TimedCall {

@@ -216,6 +216,12 @@ Command bench_command() {
                 BenchOptions bench;
                 control->together([&] { bench = read_bench_options(options, control->size()); });
                 return run_bench(*control, bench);
+            },
+            std::nullopt,
+            [](const Options& options, const Incident& incident) {
+                BenchOptions bench{.command = options.command()};
+                bench.out = options.text("out");
+                report_before_the_sweep(bench, incident);
             }};
 }
 

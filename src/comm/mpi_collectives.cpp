@@ -75,6 +75,7 @@ class MpiCollectives final : public Collectives {
                 case Collective::SendRecv: move_whole(call); break;
                 default: move_blocks(call);
             }
+            progress::tick();
         }
     }
 

@@ -69,7 +69,14 @@ Metrics measure(const Expectation& expectation, std::span<const double> actual) 
     std::vector<MetricSums> parts(stretches.size());
     parallel_for(std::ssize(stretches), [&](int64_t index) {
         const Stretch& each = stretches[index];
-        if (each.golden < 0) return;
+        if (each.golden < 0) {
+            // Without a golden, a value counts only if it is not finite.
+            const auto values = actual.subspan(each.at, each.length);
+            const auto odd = std::find_if(values.begin(), values.end(), [](double x) { return !std::isfinite(x); });
+            constexpr std::array kZero = {0.0};
+            if (odd != values.end()) parts[index].add({&*odd, 1}, kZero, kZero);
+            return;
+        }
         std::vector<double> rounded(each.length);
         round_array(expectation.dtype, std::span(expectation.reference()).subspan(each.golden, each.length), rounded);
         parts[index].add(actual.subspan(each.at, each.length), rounded,

@@ -112,8 +112,10 @@ std::string Plan::format() const {
 }
 
 Plan::Footprint Plan::footprint(int job_rank) const {
-    // The output in fp64, with room for the copies made while reading and judging it.
-    constexpr int64_t kHostBytesPerOutput = 16;
+    // The output in fp64, with room for a soak's first run, or for finding out what a wrong one looks like.
+    constexpr int64_t kHostBytesPerOutput = 32;
+    // What was sent and what came back in fp64, with a bound.
+    constexpr int64_t kHostBytesPerReturned = 28;
     const int rank = job_rank % ranks_;
     const int64_t outputs = elements(op_->output_shape(rank));
     const Work work = op_->work(rank);
@@ -125,6 +127,7 @@ Plan::Footprint Plan::footprint(int job_rank) const {
         bytes.device += input.device_bytes();
         bytes.host += elements(input.shape) * size_of(DType::Fp32) + input.device_bytes();
     }
+    if (!op_->round_trip().empty()) bytes.host += elements(op_->inputs(rank).front().shape) * kHostBytesPerReturned;
     for (const BufferSpec& buffer : op_->workspace(rank)) bytes.device += buffer.bytes;
     return bytes;
 }

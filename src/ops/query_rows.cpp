@@ -42,11 +42,19 @@ int64_t QueryRows::distinct_at(uint64_t seed, int64_t position) const {
     return Random(seed, 0, "distinct").bits(position) % distinct_;
 }
 
-void QueryRows::set_pieces(const std::vector<int64_t>& boundaries, std::vector<Range> kinds) {
-    std::vector<int64_t> all = boundaries;
-    all.insert(all.end(), {0, length_});
-    // The first and the last edge of the tiles that kernels use.
-    for (const int64_t tile : {64, 128}) all.insert(all.end(), {tile, (length_ - 1) / tile * tile});
+void QueryRows::set_pieces(std::vector<int64_t> starts, const std::vector<int64_t>& seams, std::vector<Range> kinds) {
+    starts.insert(starts.end(), {0, length_});
+    std::sort(starts.begin(), starts.end());
+    std::vector<int64_t> all = starts;
+    all.insert(all.end(), seams.begin(), seams.end());
+    const auto add_first_and_last_tile_edge = [&all](Range piece) {
+        for (const int64_t tile : {64, 128}) {
+            if (piece.size() <= tile) continue;
+            all.insert(all.end(), {piece.begin + tile, piece.begin + (piece.size() - 1) / tile * tile});
+        }
+    };
+    add_first_and_last_tile_edge({0, length_});
+    for (size_t i = 1; i < starts.size(); ++i) add_first_and_last_tile_edge({starts[i - 1], starts[i]});
     std::set<int64_t> edges;
     for (const int64_t boundary : all) {
         for (const int64_t row : {boundary - 1, boundary}) {

@@ -26,9 +26,9 @@ class QueryRows {
     // Which of the distinct rows stands at a position.
     int64_t distinct_at(uint64_t seed, int64_t position) const;
 
-    // Where pieces of the sequence meet: a sample holds the rows on both sides. Queries in different `kinds` are
-    // never held to one row. Each kind is a range of positions.
-    void set_pieces(const std::vector<int64_t>& boundaries, std::vector<Range> kinds = {});
+    // A sample holds the rows on both sides of each of these. A kernel's tiles begin anew at each of `starts`, but not
+    // at `seams`. Queries in different `kinds`, which are ranges of positions, are never held to one row.
+    void set_pieces(std::vector<int64_t> starts, const std::vector<int64_t>& seams = {}, std::vector<Range> kinds = {});
 
     // At most.
     int64_t golden_rows() const;

@@ -60,12 +60,12 @@ class UlyssesAttention final : public Operator {
                                               : Range{});
         }
         exchanges_ = {{"q", q, format_}, {"k", kv, format_}, {"v", kv, format_}};
-        std::vector<int64_t> boundaries = {text().begin, padding().begin, text().end};
+        std::vector<int64_t> boundaries = {text().begin};
         for (int rank = 0; rank < shards_.ranks(); ++rank) {
             boundaries.push_back(text_.image_start() + shards_.of(rank).begin);
         }
         // Text is never quantized, and padding sees other keys.
-        rows_.set_pieces(boundaries, {{text().begin, padding().begin}, padding()});
+        rows_.set_pieces({padding().begin, padding().end}, boundaries, {{text().begin, padding().begin}, padding()});
     }
 
     std::vector<InputSpec> inputs(int rank) const override {

@@ -162,8 +162,9 @@ void LogParser::add_note(std::string_view text) {
     // "# error:" is the library's last warning, which a sound run may have too.
     const bool of_test =
         holds(text, "# ") && holds_any(text, {"# Reducing ", "# GPU memory", "# error:", "# Bitwise "});
-    const bool of_launcher = open->stage < Stage::Footer &&
-                             holds_any(text, {"Segmentation fault", "exited on signal", "srun: error", "CANCELLED AT"});
+    const bool of_launcher = holds_any(text, {"Segmentation fault", "exited on signal", "srun: error", "CANCELLED AT"});
+    // After a footer, nothing else shows that this run died at its end, or the next before its first line.
+    if (of_launcher && open->stage == Stage::Footer) return keep(open->run.errors, text);
     if (of_test || of_launcher) keep(open->run.notes, text);
 }
 

@@ -48,7 +48,6 @@ bool has_wrong_data(const PerfHalf& half) {
 }
 
 Names missed_floor(const PerfRun& run, double min_bus_bw) {
-    if (run.rows.empty()) return {fmt::format("there is no row to reach the floor of {:g} GB/s", min_bus_bw)};
     std::map<std::string, int64_t> largest;
     for (const PerfRow& row : run.rows) {
         int64_t& size = largest[sweep_name(row)];

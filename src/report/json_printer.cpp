@@ -111,6 +111,7 @@ std::string summary_json(const RunResult& run) {
                          {"step", each.step},
                          {"detail", each.detail}});
     }
+    json["interruptions"] = run.interruptions;
     json["straggler_ranks"] = run.straggler_ranks();
     json["inject"] = info.inject.empty() ? Json() : Json(info.inject);
     json["plugin"] = info.plugin ? Json{{"name", info.plugin->name}, {"path", info.plugin->path}} : Json();

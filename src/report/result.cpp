@@ -57,6 +57,14 @@ std::vector<int> RunResult::straggler_ranks() const {
     return result;
 }
 
+std::string CaseResult::partial_check() const {
+    double share = 0;
+    for (const RankResult& row : rows) share += row.bounded ? row.verdict.shares.coverage : 1;
+    share /= static_cast<double>(rows.size());
+    if (status() != Status::Pass || !(share < 1)) return "";
+    return fmt::format("{}: {:.3g}% of the elements were held to a golden", name, std::min(100 * share, 99.9));
+}
+
 void RunResult::end_with(const Incident& incident, ExitCode code) {
     error = incident.message;
     stuck = incident.stuck;

@@ -86,6 +86,9 @@ struct CaseResult {
     Status status() const;
     std::vector<int> ranks_with(Status status) const;
     std::vector<int> suspect_ranks() const;
+
+    // Empty unless it passed with some of its elements not checked.
+    std::string partial_check() const;
 };
 
 struct PluginInfo {
@@ -125,6 +128,7 @@ struct RunResult {
     std::string finished;
     std::vector<StuckRank> stuck;
     double seconds = 0;
+    Names interruptions;  // what ended it early, before each resume
 
     // What --resume must find unchanged. Both are empty in a run of the first release.
     std::vector<PlannedCase> planned;

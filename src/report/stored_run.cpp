@@ -59,6 +59,7 @@ class RunReader {
         }
         take(summary, "finished", run.finished);
         take(summary, "seconds", run.seconds);
+        take(summary, "interruptions", run.interruptions);
         take(summary, "settings", run.settings);
         for (const Stored& each : list_at(summary, "planned")) {
             run.planned.push_back({each.at("name"), each.at("op"), each.at("digest")});

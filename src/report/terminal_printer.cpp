@@ -146,6 +146,8 @@ std::string terminal_ending(const RunResult& run, const std::string& folder) {
         text += least_tolerance(run.info, result);
         if (result.status() == Status::Pass) {
             ++passed;
+            if (const std::string part = result.partial_check(); !part.empty())
+                skips += "coverage of " + printable(part) + "\n";
         } else if (result.status() == Status::Skipped) {
             ++skipped;
             skips += fmt::format("SKIPPED {}: {}\n", printable(result.name), result.skip_reason);
@@ -153,10 +155,11 @@ std::string terminal_ending(const RunResult& run, const std::string& folder) {
             text += explain_case(run.info, result);
         }
     }
-    if (skipped > 0) text = "\n" + skips + text;
+    if (!skips.empty()) text = "\n" + skips + text;
     Names rates = {best_rate(run, &RankResult::tflops, "TFLOP/s"), best_rate(run, &RankResult::gbps, "GB/s")};
     std::erase(rates, "");
     if (!rates.empty()) text += fmt::format("\nbest rate of a slowest rank, without warm-up: {}\n", join(rates, ", "));
+    for (const std::string& each : run.interruptions) text += fmt::format("\nresumed after: {}\n", printable(each));
     for (const int rank : run.straggler_ranks()) {
         text +=
             fmt::format("\nstraggler: {}: in most cases its own work took over three times as long as the others'\n",

@@ -62,9 +62,21 @@ class StageCheck {
         return true;
     }
 
+    // In pieces, since every rank's terms in fp64 would take more memory than the whole case.
     bool operator()(const kernels::SumArgs& args) const {
-        const std::vector<std::vector<double>> terms = read_terms(buffers_, args);
-        const std::vector<float> out = buffers_.read(args.out, args.dtype, args.groups.elements());
+        constexpr int64_t kTermsAtOnce = 1 << 18;
+        const int64_t step = ceil_div(kTermsAtOnce, (args.parts + 1) * args.groups.layout.group);
+        for (int64_t first = 0; first < args.groups.count; first += step) {
+            if (!sums_follow(args, {first, std::min(first + step, args.groups.count)})) return false;
+        }
+        return true;
+    }
+
+    bool sums_follow(const kernels::SumArgs& args, Range groups) const {
+        const std::vector<std::vector<double>> terms = read_terms(buffers_, args, groups);
+        const int64_t first = args.groups.element_offset(groups.begin);
+        const std::vector<float> out = buffers_.read(args.out + first * size_of(args.dtype), args.dtype,
+                                                     args.groups.element_offset(groups.end) - first);
         Expectation expected{
             .dtype = args.dtype, .exact = std::vector<double>(out.size()), .bound = std::vector<double>(out.size())};
         for (size_t i = 0; i < out.size(); ++i) {

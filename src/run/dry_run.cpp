@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "io/out_folder.h"
 #include "plugin/library.h"
 #include "run/forecast.h"
 #include "run/goldens.h"
@@ -101,6 +102,12 @@ void dry_run(Control& control, const RunOptions& options, std::optional<int> ran
         if (ranks) plans = plan_cases(options.selection, ranks);
     });
     if (!ranks) plans = plan_job(control, options.selection, "");
+    control.together([&] {
+        if (options.goldens.empty()) return;
+        for (const Plan& plan : plans) {
+            require_same_case(stored_case_folder(options.goldens, plan.name()), plan, options.seed, control.rank());
+        }
+    });
     Machine machine(control, request);
     RunInfo info;
     machine.describe(info);
@@ -115,6 +122,7 @@ void dry_run(Control& control, const RunOptions& options, std::optional<int> ran
         const auto rounds = static_cast<double>(options.repeat.value_or(1));
         needs.kernel_seconds = rounds * (reruns ? 2 : 1) * steps.run;
         needs.seconds = rounds * (steps.sum() + (reruns ? steps.run + steps.verdict : 0));
+        if (!options.goldens.empty()) needs.seconds -= steps.golden;
         all = {std::max(all.host, needs.host), std::max(all.device, needs.device), all.disk + needs.disk,
                all.kernel_seconds + needs.kernel_seconds, all.seconds + needs.seconds};
     }

@@ -34,6 +34,9 @@ ProbeCase probe_for(const Plan& plan, int ranks) {
             probe.selection.settings.push_back(fmt::format("{}={}", key, value->toml()));
         }
     }
+    for (const Value& declared : plan.source().arithmetic.items) {
+        probe.selection.settings.push_back(fmt::format("arithmetic.{}={}", declared.key, declared.toml()));
+    }
     return probe;
 }
 

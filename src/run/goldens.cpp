@@ -11,7 +11,7 @@
 namespace rankcheck {
 namespace {
 
-// Generated inputs differ from their start or not at all.
+// Generated inputs of one shape differ from their start or not at all.
 int64_t digested_length(const Plan& plan, const InputSpec& spec) {
     return std::min(elements(spec.shape), plan.stores_input(spec.name) ? kMostElements : int64_t{1} << 16);
 }
@@ -19,6 +19,7 @@ int64_t digested_length(const Plan& plan, const InputSpec& spec) {
 uint64_t digest_of(const Plan& plan, const std::vector<HostInput>& inputs) {
     uint64_t result = 0;
     for (const auto& [spec, values] : inputs) {
+        if (!plan.stores_input(spec.name)) result = digest(to_string(spec.shape)) ^ result;
         result = digest(std::as_bytes(std::span(values).first(digested_length(plan, spec))), result);
     }
     return result;

@@ -9,9 +9,9 @@
 namespace rankcheck {
 
 QuantizedValues QuantizedValues::read(const Buffers& buffers, const kernels::Groups& groups, const std::byte* codes,
-                                      const std::byte* scales, int part) {
-    return {unpack_codes(groups, buffers.read(codes + part * groups.code_bytes(), groups.code_bytes())),
-            buffers.read(scales + part * groups.scale_bytes(), groups.scale_type, groups.count)};
+                                      const std::byte* scales) {
+    return {unpack_codes(groups, buffers.read(codes, groups.code_bytes())),
+            buffers.read(scales, groups.scale_type, groups.count)};
 }
 
 void QuantizedValues::write(const Buffers& buffers, const kernels::QuantizeArgs& args) const {
@@ -19,11 +19,16 @@ void QuantizedValues::write(const Buffers& buffers, const kernels::QuantizeArgs&
     buffers.write(args.scales, pack(args.groups.scale_type, scales));
 }
 
-std::vector<std::vector<double>> read_terms(const Buffers& buffers, const kernels::SumArgs& args) {
-    const kernels::Groups& groups = args.groups;
+std::vector<std::vector<double>> read_terms(const Buffers& buffers, const kernels::SumArgs& args, Range which) {
+    const kernels::Groups& all = args.groups;
+    kernels::Groups groups = all;
+    groups.first += which.begin;
+    groups.count = which.size();
     std::vector<std::vector<double>> terms;
     for (int part = 0; part < args.parts; ++part) {
-        const QuantizedValues values = QuantizedValues::read(buffers, groups, args.codes, args.scales, part);
+        const QuantizedValues values =
+            QuantizedValues::read(buffers, groups, args.codes + part * all.code_bytes() + all.byte_offset(which.begin),
+                                  args.scales + part * all.scale_bytes() + which.begin * size_of(all.scale_type));
         std::vector<double>& products = terms.emplace_back(values.codes.begin(), values.codes.end());
         for (int64_t group = 0; group < groups.count; ++group) {
             for (double& product : std::span(products).subspan(groups.element_offset(group), groups.length(group))) {
@@ -32,7 +37,9 @@ std::vector<std::vector<double>> read_terms(const Buffers& buffers, const kernel
         }
     }
     if (args.addend != nullptr) {
-        const std::vector<float> addend = buffers.read(args.addend, args.addend_dtype, groups.elements());
+        const std::vector<float> addend =
+            buffers.read(args.addend + all.element_offset(which.begin) * size_of(args.addend_dtype), args.addend_dtype,
+                         groups.elements());
         terms.emplace_back(addend.begin(), addend.end());
     }
     return terms;

@@ -13,14 +13,13 @@ struct QuantizedValues {
     std::vector<float> codes;   // one for each element
     std::vector<float> scales;  // one for each group
 
-    // `part` counts copies of `groups` that are stored one after another.
     static QuantizedValues read(const Buffers& buffers, const kernels::Groups& groups, const std::byte* codes,
-                                const std::byte* scales, int part = 0);
+                                const std::byte* scales);
     void write(const Buffers& buffers, const kernels::QuantizeArgs& args) const;
 };
 
-// The exact terms of a sum, [parts and addend][elements].
-std::vector<std::vector<double>> read_terms(const Buffers& buffers, const kernels::SumArgs& args);
+// The exact terms of a sum in some of its groups, [parts and addend][elements].
+std::vector<std::vector<double>> read_terms(const Buffers& buffers, const kernels::SumArgs& args, Range which);
 
 // Each operand from its pointer to the end of its buffer, so that the call's strides apply to it.
 struct AttentionValues {

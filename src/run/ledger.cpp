@@ -70,14 +70,26 @@ Ledger::Ledger(const std::string& wanted_folder, RunResult fresh, bool resume)
 
 void Ledger::take_over_stored() {
     RunResult stored = read_run(folder_);
+    // Without a device nothing will run, and the cases that are done keep those that they ran on.
+    if (run_.info.places.empty()) run_.info = stored.info;
     require_same_run(stored, run_, folder_);
     if (!lock_->held()) show("note: this file system has no locks, so make sure that the earlier job has ended\n");
     remove_unfinished_files(folder_);
-    run_.cases = std::move(stored.cases);
+    run_.cases = stored.cases;
+    run_.interruptions = stored.interruptions;
+    if (stored.exit_code == ExitCode::CouldNotRun) run_.interruptions.push_back(stored.error);
     run_.info.started = stored.info.started;
     earlier_seconds_ = stored.seconds;
     show(fmt::format("resuming {}: {} of {} done\n", printable(folder_), run_.cases.size(),
                      plural(run_.planned_cases, "case")));
+    const bool had_verdict = stored.exit_code == ExitCode::Pass || stored.exit_code == ExitCode::Wrong;
+    settled_ = std::move(stored);
+    if (!had_verdict) reopen();
+}
+
+void Ledger::reopen() {
+    const auto held = last_word_.hold();
+    if (!std::exchange(settled_, std::nullopt)) return;
     save();
     remove_reports(folder_);
 }
@@ -91,7 +103,6 @@ bool Ledger::would_stand(size_t index, Status status) const {
 }
 
 void Ledger::add(size_t index, CaseResult result) {
-    const auto held = last_word_.hold();
     const bool failed = result.status() == Status::Fail;
     result.job_id = run_.info.job_id;
     result.failed_rounds = failed ? 1 : 0;
@@ -100,6 +111,8 @@ void Ledger::add(size_t index, CaseResult result) {
     const bool stands = would_stand(index, result.status());
     if (!std::exchange(header_shown_, true)) show(terminal_header(run_.info, name_width_));
     if (stands) show(terminal_rows(result, name_width_));
+    // Only now, since standard output may block.
+    const auto held = last_word_.hold();
     index < run_.cases.size() ? merge_round(run_.cases[index], std::move(result))
                               : run_.cases.push_back(std::move(result));
     if (stands || failed || seconds() - run_.seconds > kSecondsBetweenQuietSaves) save();
@@ -107,6 +120,14 @@ void Ledger::add(size_t index, CaseResult result) {
 
 ExitCode Ledger::finish(const std::string& doubt) {
     const auto held = last_word_.hold();
+    if (settled_ && doubt.empty()) {
+        write_reports(folder_, *settled_);
+        ended_ = true;
+        show(terminal_ending(*settled_, folder_));
+        fmt::print(stderr, "warning: nothing was run, since this run had already ended at {}\n",
+                   printable(settled_->finished));
+        return *settled_->exit_code;
+    }
     Status worst = Status::Pass;
     for (const CaseResult& result : run_.cases) worst = std::max(worst, result.status());
     run_.error = worst == Status::Unchecked ? "a case was not checked in full, so this is no pass" : doubt;
@@ -115,8 +136,10 @@ ExitCode Ledger::finish(const std::string& doubt) {
                                                 : ExitCode::BadInput;
     run_.exit_code = code;
     run_.finished = timestamp_now();
-    save();
+    run_.seconds = seconds();
+    // The verdict comes last, so that a run that could not be saved never reads as a pass.
     write_reports(folder_, run_);
+    save_run(folder_, run_);
     ended_ = true;
     show(terminal_ending(run_, folder_));
     if (code == ExitCode::BadInput) fmt::print(stderr, "rankcheck: {}\n", run_.error);
@@ -140,9 +163,10 @@ void Ledger::end_early(const Incident& incident, ExitCode code) {
         run_.end_with(incident, code);
         // This rank may have been stopped, and woken only after another had reported that.
         if (ended_by_other_rank(folder_)) return;
-        if (!run_.cases.empty()) show(terminal_ending(run_, folder_));
+        remove_reports(folder_);
         save();
         write_reports(folder_, run_);
+        if (!run_.cases.empty()) show(terminal_ending(run_, folder_));
     } catch (const std::exception& also) {
         if (!incident.message.ends_with(also.what())) std::fprintf(stderr, "warning: %s\n", also.what());
     }

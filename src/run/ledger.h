@@ -28,6 +28,9 @@ class Ledger {
     // Whether `result` would be shown as the case's own: it is its first round, or worse than all before.
     bool would_stand(size_t index, Status status) const;
 
+    // Before each case. A resumed run that had its verdict keeps it until there is more to do.
+    void reopen();
+
     // One more round of the case with this index.
     void add(size_t index, CaseResult result);
 
@@ -46,6 +49,7 @@ class Ledger {
     void save();
 
     RunResult run_;
+    std::optional<RunResult> settled_;  // that run, until reopen()
     std::string folder_;
     std::optional<FolderLock> lock_;
     LastWord last_word_;

@@ -69,8 +69,6 @@ class Runner {
         try {
             machine_ = std::make_unique<Machine>(control_, request);
         } catch (const Error&) {
-            // The cases that are done stay as they are, with the devices that they ran on.
-            if (control_.any(control_.rank() == 0 && options_.resume && exists(options_.out + "/results.csv"))) throw;
             machine_failure_ = std::current_exception();
         }
         if (machine_) {
@@ -157,6 +155,9 @@ class Runner {
     void run_case(size_t index, int64_t round) {
         const Plan& plan = plans_[index];
         progress::enter_case(plan.name());
+        control_.together([&] {
+            if (ledger_) ledger_->reopen();
+        });
         if (!plugin_) return run_round(index, round, plan.op());
         const PluginSite site = machine_->plugin_site(plan.ranks());
         std::optional<Descriptor> descriptor;

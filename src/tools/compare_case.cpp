@@ -59,7 +59,7 @@ ExitCode compare_with_case(const CompareOptions& options) {
     const Plan plan = stored_plan(options.golden, header);
     const RankFileHeader origin = is_folder(options.actual) ? read_rank_header(options.actual, 0) : header;
     if (origin.inputs_digest != header.inputs_digest) {
-        bad_input("{} was run on other inputs than the goldens were made for; use the same case and seed",
+        bad_input("{} was run on other inputs than the goldens were made for; use the same keys and seed",
                   printable(options.actual));
     }
 
@@ -90,7 +90,8 @@ ExitCode compare_with_case(const CompareOptions& options) {
     info.gate = options.tolerance ? "tolerance" : gate_names()[static_cast<size_t>(gate)];
     info.tolerance = options.tolerance;
     if (options.tolerance) {
-        info.note = "in place of the derived limits, every element is held to " + options.tolerance->text();
+        info.note =
+            "in place of the derived limits, every element with a golden is held to " + options.tolerance->text();
     }
     info.seed = header.seed;
     info.places.resize(header.job_ranks);

@@ -16,6 +16,9 @@ DATA = ROOT / "tests" / "data"
 MPIRUN = ROOT / "scripts" / "local-mpirun.sh"
 OWN_BUILD = f"BUILD={os.path.relpath(BUILD, ROOT)}"
 
+# A lone rank starts six times sooner if MPI does not look for a network.
+NO_NETWORK = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self", "HWLOC_COMPONENTS": "-pci,-linuxio"}
+
 
 def make(*words):
     env = {name: value for name, value in os.environ.items() if name not in ("MAKEFLAGS", "MAKELEVEL")}
@@ -96,7 +99,7 @@ class Harness:
         out = self.folder / f"out{next(self.numbers)}" if out is True else out
         launcher = [MPIRUN, "-n", ranks] if ranks else []
         flags = ["--out", out] if out else []
-        return self.start([*launcher, *self.words(*words, *flags, program=program)], out, env)
+        return self.start([*launcher, *self.words(*words, *flags, program=program)], out, NO_NETWORK | (env or {}))
 
     def on(self, backend, *words, program=None, **options):
         program = program or ("rankcheck-sim" if backend == "cuda" else None)

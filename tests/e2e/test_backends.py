@@ -89,10 +89,10 @@ class TestWithCuda:
 @pytest.mark.parametrize(
     "files",
     [
-        {"proc/meminfo": "MemAvailable: 1536 kB\n"},
-        {"proc/self/cgroup": "0::/job/step\n", "sys/fs/cgroup/job/memory.max": "1572864\n"},
+        {"proc/meminfo": "MemAvailable: 2048 kB\n"},
+        {"proc/self/cgroup": "0::/job/step\n", "sys/fs/cgroup/job/memory.max": "2097152\n"},
     ],
 )
 def test_the_ranks_of_a_node_share_its_memory(rc, files):
     rc.on("cpu", *SMALL, env=sysroot(rc, files)).expect(0)
-    rc.on("cpu", *SMALL, ranks=2, env=sysroot(rc, files)).refused("2 ranks on a host that has 1.5 MiB")
+    rc.on("cpu", *SMALL, ranks=2, env=sysroot(rc, files)).refused("2 ranks on a host that has 2.0 MiB")

@@ -177,6 +177,22 @@ def test_an_operators_sweep_names_a_rank_too(rc, backend, words):
     assert saved(bench(rc, backend, *words, "--inject", "slow@2").expect(0))["slow_ranks"] == [2]
 
 
+@pytest.mark.parametrize("words", [["sendrecv"], ["reduce", "-r", "all"], ["reduce_scatter"]])
+def test_pairs_clear_the_neighbours_of_a_wrong_rank(rc, words):
+    run = bench(rc, "cpu", *words, *SMALL, "--pairs", "--inject", "output-bit-flip@2").expect(1)
+    assert saved(run)["suspect_ranks"] == [2]
+
+
+def test_a_sweep_of_empty_sizes_is_no_pass(rc):
+    assert saved(bench(rc, "cpu", "all_gather", "-b", 8, "-e", 32, "-f", 2).refused("0 bytes"))["status"] == "error"
+
+
+@pytest.mark.emulator
+def test_a_sweep_without_its_gpu_leaves_a_report(rc):
+    run = bench(rc, "cuda", "all_reduce", *SMALL, env={"CUDA_VISIBLE_DEVICES": ""}).refused("cannot use", code=3)
+    assert saved(run)["status"] == "error" and (run.out / "junit.xml").exists()
+
+
 def test_a_hang_ends_the_sweep_and_names_its_rank(rc, backend):
     run = bench(rc, backend, "all_reduce", *SMALL, "-T", 1, "--inject", "hang@2")
     run.refused("rank 2 on", "all_reduce of 4096 bytes", code=3)

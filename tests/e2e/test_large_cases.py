@@ -60,13 +60,21 @@ def test_a_sample_holds_the_edges_and_the_other_rows_must_be_finite(rc):
         output = right.copy()
         output[0, row, 1, 3] = value
         judged(rc, folder, output).expect(code)
+        rc("compare", folder, "actual.npy", "--gate", "table").expect(code)
+    assert "coverage of c: 4% of the elements" in judged(rc, folder, right).stdout
+
+
+def test_a_sampled_run_of_another_shape_is_refused(rc):
+    case = SINGLE | {"q_len": 2100, "sample_rows": 4}
+    run = rc.on("cpu", "run", rc.cases(case | {"kv_len": 2200})).expect(0)
+    rc("compare", rc("golden", rc.cases(case)).out / "c", run.out / "c").refused("other inputs")
 
 
 def test_a_sample_holds_the_edges_of_shards_and_sequences(rc):
     _, load = exported(rc, VIDEO | {"sample_rows": 1, "causal": True}, ranks=3)
     assert all((load("golden_rows", rank)[[0, -1]] >= 0).all() for rank in range(3))
     _, load = exported(rc, SINGLE | {"q_len": 500, "cu_seqlens": [0, 201, 333, 500], "sample_rows": 1})
-    assert (load("golden_rows")[0, [200, 201, 332, 333]] >= 0).all()
+    assert (load("golden_rows")[0, [200, 201, 264, 265, 332, 333, 460, 461]] >= 0).all()
 
 
 @pytest.mark.sanitized
@@ -92,6 +100,13 @@ def test_selftest_reads_goldens_of_chosen_rows(rc):
     assert all(float(run["rankcheck_ratio"]) <= 1 for run in runs if run["kind"] == "right")
     lost = [run for run in runs if run["variant"] == "head-lost"]
     assert len(lost) == 2 and all(min(float(run["rankcheck_ratio"]), float(run["torch_ratio"])) > 1 for run in lost)
+
+
+def test_the_audit_reaches_the_end_of_a_long_sum(rc):
+    case = rc.cases({"op": "quant_allreduce", "bs": 100, "hidden": 3001, "format": "int4", "algorithm": "twoshot"})
+    for fault, stage in [("link-bit-flip", "transfer"), ("narrow-sum", "sum")]:
+        run = rc.on("cpu", "run", case, "--inject", f"{fault}@1", "--keep", "none", ranks=2).expect(1)
+        assert {each["stage"] for each in run.summary["cases"][0]["suspects"]} == {stage}
 
 
 def test_a_shared_golden_is_the_same_for_any_number_of_workers(rc):
@@ -155,5 +170,6 @@ class TestDryRun:
     def test_it_shows_and_then_refuses_what_cannot_fit(self, rc):
         run = rc.on("cpu", "run", "--op", "cdist", "--set", "m=2000000", "--set", "n=2000000", "--dry-run")
         assert forecast(run.refused("cannot fit in memory"), "cdist")[0] > 2**40
+        rc.on("cpu", "run", "smoke", "--dry-run", "--goldens", "none").refused("does not exist")
         rc.on("cpu", "run", "smoke", "--ranks", 4).refused("--ranks is for --dry-run")
         rc.on("cpu", "run", "smoke", "--dry-run", "--ranks", 4, ranks=2).refused("leave it out")

@@ -334,7 +334,12 @@ def test_the_floor_is_for_each_half_at_each_sweeps_largest_size(rc):
     (reason,) = parse(rc, log, "--min-busbw", "90.5", code=1)["reasons"]
     assert "67108864 bytes of float sum, in place, is 90 GB/s" in reason
     parse(rc, log.replace(f"{MIB // 4}  float", f"{MIB // 4}  half"), "--min-busbw", "90", code=1)
-    parse(rc, OPENING, "--min-busbw", "1", code=1)
+    parse(rc, OPENING, "--min-busbw", "1", code=3)
+
+
+def test_a_crash_after_the_footer_is_no_pass(rc):
+    death = "mpirun noticed that process rank 1 with PID 7 on node h1 exited on signal 11 (Segmentation fault)."
+    assert parse(rc, f"{LOG}{death}\n", code=3)["errors"] == [death]
 
 
 def test_csv_from_standard_input(rc):

@@ -86,7 +86,9 @@ def test_a_hang_or_a_crash_on_each_rank_is_named(rc, backend, fault, cause):
     for rank, run in enumerate(runs):
         run.refused(f"rank {rank} on {HOST}: case 'ulysses_attention', step run", cause, code=3)
         assert stuck(run) == [(rank, HOST, "ulysses_attention", "run")]
-    rc.on(backend, *RUN, "--resume", ranks=4, out=runs[0].out).expect(0)
+    error = runs[0].summary["error"]
+    resumed = rc.on(backend, *RUN, "--resume", ranks=4, out=runs[0].out).expect(0)
+    assert resumed.summary["interruptions"] == [error] and error in resumed.stdout
 
 
 def test_a_hang_alone_or_on_every_rank(rc):
@@ -207,6 +209,47 @@ def test_resume_refuses_another_run_and_changes_nothing(rc):
     (out / "results.csv").write_text("".join((out / "results.csv").read_text().splitlines(True)[:-1]))
     rc.on("cpu", "run", "smoke", "--resume", out=out).refused("row 8 of results.csv")
     rc.on("cpu", "run", "--resume", out=None).refused("--resume needs --out")
+
+
+def test_resuming_a_run_that_had_ended_changes_nothing_and_says_so(rc):
+    out = rc.on("cpu", "run", "--op", "cdist").expect(0).out
+    before = (out / "summary.json").read_text()
+    again = rc.on("cpu", "run", "--op", "cdist", "--resume", out=out, env={"SLURM_JOB_ID": "7"}).expect(0)
+    assert "nothing was run" in again.stderr and (out / "summary.json").read_text() == before
+
+
+@pytest.mark.emulator
+def test_a_resume_without_its_gpu_is_no_pass_and_loses_nothing(rc):
+    words = ("run", "--op", "cdist", "--resume", "--repeat")
+    out = rc.on("cuda", *words, 1).expect(0).out
+    run = rc.on("cuda", *words, 2, out=out, env={"CUDA_VISIBLE_DEVICES": ""}).expect(3)
+    assert run.summary["status"] == "error" and run.column("device") == ["emulated"]
+    assert rc.on("cuda", *words, 2, out=out).expect(0).column("rounds") == ["2"]
+
+
+@pytest.mark.parametrize(
+    "words, verdict",
+    [
+        (("run", "--op", "cdist", "--keep", "none"), "summary.json"),
+        (("bench", "reduce", "-b", 8, "-e", 8), "bench.json"),
+    ],
+)
+def test_a_report_that_cannot_be_written_leaves_no_pass(rc, words, verdict):
+    """The page is the largest file."""
+    limit = (rc.on("cpu", *words).expect(0).out / "report.html").stat().st_size - 500
+    run = rc.start(["prlimit", f"--fsize={limit}", *rc.words(*words, "--backend", "cpu", "--out", "out")]).expect(3)
+    assert "report.html" in run.stderr and json.loads((rc.folder / "out" / verdict).read_text())["status"] == "error"
+
+
+def test_a_sweep_names_a_stopped_rank_0(rc):
+    job = Job(rc, "bench", "all_reduce", "-b", "1K", "-e", "64M", "-i", "1K", "-T", 1, ranks=3)
+    while not (job.out / "bench.csv").exists():
+        assert job.launcher.poll() is None
+        time.sleep(0.01)
+    os.kill(job.ranks()[0], signal.SIGSTOP)
+    job.result().expect(3)
+    assert json.loads((job.out / "bench.json").read_text())["suspect_ranks"] == [0]
+    assert (job.out / "junit.xml").exists()
 
 
 @pytest.mark.parametrize("options, cause", [("size=700k", "No space left on device"), ("ro", "Read-only file system")])

@@ -75,7 +75,7 @@ using Adder = float (*)(std::span<const double> terms, DType out, DType dtype);
 Fault with_adder(const char* name, const char* summary, bool (*fits)(const SumArgs&, DType), Adder add,
                  bool harmless = false) {
     const auto run = [add](Rig& rig, const SumArgs& args) {
-        const std::vector<std::vector<double>> terms = read_terms(rig.memory(), args);
+        const std::vector<std::vector<double>> terms = read_terms(rig.memory(), args, {0, args.groups.count});
         std::vector<float> out(args.groups.elements());
         std::vector<double> own(terms.size());
         for (size_t i = 0; i < out.size(); ++i) {
