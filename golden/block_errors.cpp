@@ -177,10 +177,12 @@ class BlockErrors {
     void add_panel(const std::vector<std::pair<int64_t, bool>>& active, int64_t key, int64_t depth,
                    int64_t channel) const {
         const Floats d;
-        HWY_ALIGN float values[kKeyTile * kPanel];
+        HWY_ALIGN float values[2 * kKeyTile * kPanel];  // and then their squares
         const float* source = &head_.v[channel * head_.keys + key * kPanel];
         for (int64_t i = 0; i < depth * kPanel; i += kLanes) {
-            hn::Store(hn::LoadU(d, source + i) * hn::LoadU(d, &gains_[channel + i % kPanel]), d, values + i);
+            const Vector v = hn::LoadU(d, source + i) * hn::LoadU(d, &gains_[channel + i % kPanel]);
+            hn::Store(v, d, values + i);
+            hn::Store(v * v, d, values + kKeyTile * kPanel + i);
         }
         for (const auto& [index, crowded] : active) {
             for (int64_t c = 0; c < kPanel && channel + c < problem_.head_dim; c += kAcross * kLanes) {
@@ -209,17 +211,20 @@ class BlockErrors {
 #pragma GCC unroll 2
                 for (int64_t x = 0; x < kAcross; ++x) {
                     Sums& s = sums[x];
-                    const Vector v = hn::Load(d, values + (first + step) * kPanel + x * kLanes);
+                    const float* value = values + (first + step) * kPanel + x * kLanes;
+                    const Vector v = hn::Load(d, value);
                     const Vector centred = hn::Abs(v - s.golden);
                     const Vector either = hn::Max(hn::Abs(v), centred);
                     s.mass = hn::MulAdd(hn::Set(d, weight[kProbability * kKeyTile]), hn::Abs(v), s.mass);
                     s.prefix = hn::MulAdd(hn::Set(d, weight[kProbability * kKeyTile]), v, s.prefix);
                     s.rounding = hn::MulAdd(hn::Set(d, weight[kBoundRounding * kKeyTile]), either, s.rounding);
                     s.score = hn::MulAdd(hn::Set(d, weight[kBoundScore * kKeyTile]), centred, s.score);
-                    s.rounding_squares = hn::MulAdd(hn::Set(d, weight[kVarianceRounding * kKeyTile]) * either, either,
-                                                    s.rounding_squares);
+                    const Vector square = centred * centred;
+                    const Vector either_square = hn::Max(hn::Load(d, value + kKeyTile * kPanel), square);
+                    s.rounding_squares =
+                        hn::MulAdd(hn::Set(d, weight[kVarianceRounding * kKeyTile]), either_square, s.rounding_squares);
                     s.score_squares =
-                        hn::MulAdd(hn::Set(d, weight[kVarianceScore * kKeyTile]) * centred, centred, s.score_squares);
+                        hn::MulAdd(hn::Set(d, weight[kVarianceScore * kKeyTile]), square, s.score_squares);
                 }
             }
 #pragma GCC unroll 2

@@ -8,28 +8,7 @@
 namespace rankcheck::golden {
 namespace {
 
-constexpr int kExtraBits = 2;
-constexpr uint64_t kNeighbours = 16;  // bins on each side that give the local density
-
 constexpr uint64_t kNoBin = ~uint64_t{0};
-
-// Bins are numbered as the values of a format with kExtraBits more precision are, subnormals included.
-class Binning {
-  public:
-    explicit Binning(DType stored)
-        : mantissa_bits_(info(stored).mantissa_bits + kExtraBits),
-          smallest_normal_(std::ldexp(1.0, 1 - info(stored).bias)) {}
-
-    uint64_t operator()(double p) const {
-        if (p >= smallest_normal_) return std::bit_cast<uint64_t>(p) >> (52 - mantissa_bits_);
-        return (std::bit_cast<uint64_t>(p + smallest_normal_) >> (52 - mantissa_bits_)) -
-               (uint64_t{1} << mantissa_bits_);
-    }
-
-  private:
-    int mantissa_bits_;
-    double smallest_normal_;
-};
 
 // `near` counts the bin's own keys too.
 float multiplicity_of(int keys, int near) {
@@ -39,6 +18,14 @@ float multiplicity_of(int keys, int near) {
 }
 
 }  // namespace
+
+Binning::Binning(DType stored)
+    : mantissa_bits(info(stored).mantissa_bits + 2), smallest_normal(std::ldexp(1.0, 1 - info(stored).bias)) {}
+
+uint64_t Binning::operator()(double p) const {
+    if (p >= smallest_normal) return std::bit_cast<uint64_t>(p) >> (52 - mantissa_bits);
+    return (std::bit_cast<uint64_t>(p + smallest_normal) >> (52 - mantissa_bits)) - (uint64_t{1} << mantissa_bits);
+}
 
 std::vector<float> multiplicities(std::span<const double> probabilities, DType stored) {
     const Binning bin_of(stored);
@@ -62,20 +49,7 @@ std::vector<float> multiplicities(std::span<const double> probabilities, DType s
 }
 
 int64_t CrowdCounter::count(std::span<const double> weights, double sum, DType stored, std::span<float> multiplicity) {
-    const Binning bin_of(stored);
-    const double inverse = 1 / sum;
-    bins_.resize(weights.size());
-    uint64_t lowest = kNoBin;
-    uint64_t highest = 0;
-    int64_t visible = 0;
-    for (size_t j = 0; j < weights.size(); ++j) {
-        bins_[j] = kNoBin;
-        if (std::signbit(weights[j])) continue;
-        const uint64_t bin = bins_[j] = bin_of(weights[j] * inverse);
-        lowest = std::min(lowest, bin);
-        highest = std::max(highest, bin);
-        ++visible;
-    }
+    const auto [lowest, highest, visible] = find_bins(Binning(stored), weights, 1 / sum);
     constexpr uint64_t kMostBinsPerKey = 24;
     highest - lowest <= kMostBinsPerKey* visible ? count_in_table(lowest, highest, multiplicity)
                                                  : count_in_hash(multiplicity);
@@ -83,22 +57,17 @@ int64_t CrowdCounter::count(std::span<const double> weights, double sum, DType s
 }
 
 void CrowdCounter::count_in_table(uint64_t lowest, uint64_t highest, std::span<float> multiplicity) {
-    const uint64_t origin = lowest - kNeighbours - 1;
-    below_.assign(highest - origin + kNeighbours + 1, 0);
-    uint32_t* up_to = below_.data();
+    by_bin_.resize((highest - lowest) / 16 * 16 + 16);
+    up_to_.assign(by_bin_.size() + 2 * kNeighbours + 1, 0);
+    int32_t* counts = &up_to_[kNeighbours + 1];
     for (const uint64_t bin : bins_) {
-        if (bin != kNoBin) ++up_to[bin - origin];
+        if (bin != kNoBin) ++counts[bin - lowest];
     }
-    uint32_t running = 0;
-    for (uint32_t& entry : below_) entry = running += entry;
-    for (size_t j = 0; j < bins_.size(); ++j) {
-        const uint64_t at = bins_[j] - origin;
-        multiplicity[j] =
-            bins_[j] == kNoBin
-                ? kHidden
-                : multiplicity_of(static_cast<int>(up_to[at] - up_to[at - 1]),
-                                  static_cast<int>(up_to[at + kNeighbours] - up_to[at - kNeighbours - 1]));
-    }
+    int32_t running = 0;
+    for (int32_t& entry : up_to_) entry = running += entry;
+    find_multiplicities();
+    for (size_t j = 0; j < bins_.size(); ++j)
+        multiplicity[j] = bins_[j] == kNoBin ? kHidden : by_bin_[bins_[j] - lowest];
 }
 
 void CrowdCounter::count_in_hash(std::span<float> multiplicity) {

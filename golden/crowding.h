@@ -9,6 +9,22 @@
 namespace rankcheck::golden {
 
 constexpr float kCrowded = 0;
+constexpr uint64_t kNeighbours = 16;  // bins on each side that give the local density
+
+// Bins are numbered as the values of a format with two more bits than `stored` are, subnormals included.
+struct Binning {
+    explicit Binning(DType stored);
+    uint64_t operator()(double p) const;
+
+    int mantissa_bits;
+    double smallest_normal;
+};
+
+struct BinRange {
+    uint64_t lowest;
+    uint64_t highest;
+    int64_t visible;  // keys
+};
 
 // For each probability: kCrowded if so many are near it that their errors count as one-sided, else how many share
 // its rounding error (1 or more). Near means in the same quarter of a step of `stored`.
@@ -20,6 +36,7 @@ class CrowdCounter {
     static constexpr float kHidden = -1;
 
     // The probabilities are `weights` over `sum`. A weight of -0 is a hidden key's. Gives the number of the others.
+    // There is a multiple of 8 of them.
     int64_t count(std::span<const double> weights, double sum, DType stored, std::span<float> multiplicity);
 
   private:
@@ -29,11 +46,14 @@ class CrowdCounter {
         float multiplicity = kHidden;  // until it is worked out
     };
 
+    BinRange find_bins(const Binning& binning, std::span<const double> weights, double inverse);
+    void find_multiplicities();  // of by_bin_, whose size is a multiple of 16
     void count_in_table(uint64_t lowest, uint64_t highest, std::span<float> multiplicity);
     void count_in_hash(std::span<float> multiplicity);
 
     std::vector<uint64_t> bins_;
-    std::vector<uint32_t> below_;
+    std::vector<int32_t> up_to_;  // keys in each bin and those below it, from kNeighbours + 1 before the lowest
+    std::vector<float> by_bin_;
     std::vector<Slot> slots_;
 };
 

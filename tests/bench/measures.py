@@ -12,7 +12,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 MPIRUN = HERE.parents[1] / "scripts/local-mpirun.sh"
 CORES = len(os.sched_getaffinity(0))
-REPEATS = 5
+REPEATS = 10
 ENOUGH_SECONDS = 10  # of one measure, after which it is not repeated
 
 

@@ -21,7 +21,8 @@ def test_a_header_rebuilds_what_includes_it_and_no_more():
     old = [f"-o{os.path.relpath(stamp, ROOT)}" for stamp in BUILD.glob("*.flags")]
     planned = make("-n", "-W", "golden/crowding.h", *old, f"BUILD={os.path.relpath(BUILD, ROOT)}").stdout
     assert set(re.findall(r"-c (\S+)", planned)) == {
-        f"golden/{name}.cpp" for name in ("crowding", "attention", "attention_errors", "block_values", "block_errors")
+        f"golden/{name}.cpp"
+        for name in ("crowding", "crowding_vectors", "attention", "attention_errors", "block_values", "block_errors")
     }
 
 
