@@ -41,7 +41,7 @@ std::unique_ptr<StoredTensor> Dumps::open(int rank) const {
 
 void for_each_block(const StoredTensor& actual, const StoredTensor& golden,
                     const std::function<void(std::span<double>, std::span<double>)>& visit, Range stretch) {
-    constexpr int64_t kBlockLength = 1 << 14;
+    constexpr int64_t kBlockLength = 1 << 15;
     const int64_t end = std::min(stretch.end, elements(actual.shape()));
     // A vector that straddles two cache lines costs twice as much.
     struct alignas(64) Blocks {
