@@ -15,11 +15,10 @@
 #include "core/rounding_lanes.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace rankcheck::HWY_NAMESPACE {
+namespace rankcheck::golden::HWY_NAMESPACE {
 namespace allreduce_lanes {
 
-using namespace golden;
-using namespace rounding;
+using namespace rankcheck::HWY_NAMESPACE::rounding;
 
 HWY_INLINE Doubles as_fp32(Doubles values) {
     return widen(narrow(values));
@@ -340,28 +339,27 @@ class Tile {
 
 }  // namespace allreduce_lanes
 
-bool fill_allreduce_tile(const golden::AllReduceProblem& problem, Range groups, int64_t first_element,
-                         Expectation& result) {
-    if (problem.quantizer && !rounding::Format::covers(problem.quantizer->format)) return false;
+bool fill_allreduce_tile(const AllReduceProblem& problem, Range groups, int64_t first_element, Expectation& result) {
+    if (problem.quantizer && !allreduce_lanes::Format::covers(problem.quantizer->format)) return false;
     allreduce_lanes::Tile tile(problem, groups);
-    const bool finite = problem.algorithm == golden::Algorithm::OneShot   ? tile.one_shot()
-                        : problem.algorithm == golden::Algorithm::TwoShot ? tile.two_shot()
-                                                                          : tile.ring();
+    const bool finite = problem.algorithm == Algorithm::OneShot   ? tile.one_shot()
+                        : problem.algorithm == Algorithm::TwoShot ? tile.two_shot()
+                                                                  : tile.ring();
     if (finite) tile.write(first_element, result);
     return finite;
 }
 
-}  // namespace rankcheck::HWY_NAMESPACE
+}  // namespace rankcheck::golden::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace rankcheck {
+namespace rankcheck::golden {
 
 HWY_EXPORT(fill_allreduce_tile);
 
-bool golden::fill_tile(const AllReduceProblem& problem, Range groups, int64_t first_element, Expectation& result) {
+bool fill_tile(const AllReduceProblem& problem, Range groups, int64_t first_element, Expectation& result) {
     return HWY_DYNAMIC_DISPATCH(fill_allreduce_tile)(problem, groups, first_element, result);
 }
 
-}  // namespace rankcheck
+}  // namespace rankcheck::golden
 #endif

@@ -51,8 +51,11 @@ std::vector<float> multiplicities(std::span<const double> probabilities, DType s
 int64_t CrowdCounter::count(std::span<const double> weights, double sum, DType stored, std::span<float> multiplicity) {
     const auto [lowest, highest, visible] = find_bins(Binning(stored), weights, 1 / sum);
     constexpr uint64_t kMostBinsPerKey = 24;
-    highest - lowest <= kMostBinsPerKey* visible ? count_in_table(lowest, highest, multiplicity)
-                                                 : count_in_hash(multiplicity);
+    if (highest - lowest <= kMostBinsPerKey * visible) {
+        count_in_table(lowest, highest, multiplicity);
+    } else {
+        count_in_hash(multiplicity);
+    }
     return visible;
 }
 
@@ -66,8 +69,9 @@ void CrowdCounter::count_in_table(uint64_t lowest, uint64_t highest, std::span<f
     int32_t running = 0;
     for (int32_t& entry : up_to_) entry = running += entry;
     find_multiplicities();
-    for (size_t j = 0; j < bins_.size(); ++j)
+    for (size_t j = 0; j < bins_.size(); ++j) {
         multiplicity[j] = bins_[j] == kNoBin ? kHidden : by_bin_[bins_[j] - lowest];
+    }
 }
 
 void CrowdCounter::count_in_hash(std::span<float> multiplicity) {

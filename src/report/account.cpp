@@ -107,8 +107,9 @@ void add_run_facts(const RunResult& run, Account& account) {
     account.facts.insert(account.facts.end(), info.versions.begin(), info.versions.end());
     if (!info.inject.empty()) account.warnings.push_back("Injected fault: " + info.inject);
     for (const CaseResult& result : run.cases) {
-        if (const std::string part = result.partial_check(); !part.empty())
+        if (const std::string part = result.partial_check(); !part.empty()) {
             account.warnings.push_back("Coverage of " + part);
+        }
     }
     for (const std::string& each : run.interruptions) account.warnings.push_back("Resumed after: " + each);
     if (!info.note.empty()) account.warnings.push_back("Note: " + info.note);

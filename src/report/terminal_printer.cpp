@@ -146,8 +146,9 @@ std::string terminal_ending(const RunResult& run, const std::string& folder) {
         text += least_tolerance(run.info, result);
         if (result.status() == Status::Pass) {
             ++passed;
-            if (const std::string part = result.partial_check(); !part.empty())
+            if (const std::string part = result.partial_check(); !part.empty()) {
                 skips += "coverage of " + printable(part) + "\n";
+            }
         } else if (result.status() == Status::Skipped) {
             ++skipped;
             skips += fmt::format("SKIPPED {}: {}\n", printable(result.name), result.skip_reason);
