@@ -1,5 +1,6 @@
 #include "bench/pairs.h"
 
+#include <algorithm>
 #include <map>
 
 #include "core/statistics.h"
@@ -62,6 +63,12 @@ std::vector<Suspect> blame_pairs(const std::vector<PairResult>& pairs, std::vect
         if (marked[i]) suspects.push_back({pairs[i].high, pairs[i].low, "pairs", "this pair is " + how});
     }
     return suspects;
+}
+
+void blame_rank(Suspect rank, std::vector<Suspect>& suspects) {
+    const auto involves_it = [&](const Suspect& each) { return each.rank == rank.rank || each.peer == rank.rank; };
+    std::erase_if(suspects, [&](const Suspect& each) { return each.peer >= 0 && involves_it(each); });
+    if (std::none_of(suspects.begin(), suspects.end(), involves_it)) suspects.push_back(std::move(rank));
 }
 
 }  // namespace rankcheck

@@ -28,4 +28,7 @@ std::vector<bool> slow_pairs(const std::vector<PairResult>& pairs);
 std::vector<Suspect> blame_pairs(const std::vector<PairResult>& pairs, std::vector<bool> marked,
                                  const std::string& how);
 
+// Adds a rank that other evidence names, unless it is there. It explains its links, which are dropped.
+void blame_rank(Suspect rank, std::vector<Suspect>& suspects);
+
 }  // namespace rankcheck

@@ -1,5 +1,6 @@
 #include "bench/planted.h"
 
+#include <algorithm>
 #include <thread>
 
 #include "core/error.h"
@@ -25,8 +26,14 @@ bool PlantedFault::strikes(std::string_view name) {
 void PlantedFault::before_call(int64_t bytes) {
     if (here_ == nullptr) return;
     if (here_->fatal != nullptr) here_->fatal();
-    // As if the rank first had to move its data at 100 MB/s.
-    if (strikes("slow")) std::this_thread::sleep_for(std::chrono::microseconds(2000 + bytes / 100));
+    if (!strikes("slow")) return;
+    // As if the rank first had to move its data at 100 MB/s. The second term keeps that in sight where calls are slow
+    // anyway. It is capped because the last call may have waited for another slowed rank.
+    using std::chrono::microseconds;
+    const Clock::duration last_call = woke_ ? Clock::now() - *woke_ : Clock::duration::zero();
+    std::this_thread::sleep_for(microseconds(2000 + bytes / 100) +
+                                std::min<Clock::duration>(2 * last_call, microseconds(100'000)));
+    woke_ = Clock::now();
 }
 
 std::optional<Injection> PlantedFault::in_operator() const {

@@ -1,6 +1,7 @@
 // The faults of `bench --inject`, on one rank.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <string>
 
@@ -29,6 +30,9 @@ class PlantedFault {
     void note_applied(bool applied) { applied_ = applied_ || applied; }
 
   private:
+    using Clock = std::chrono::steady_clock;
+
+    std::optional<Clock::time_point> woke_;
     std::optional<Injection> injection_;
     const Fault* here_ = nullptr;
     bool applied_ = false;

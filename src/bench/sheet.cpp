@@ -119,10 +119,10 @@ ExitCode Sheet::finish(std::string doubt) {
     run_.failed_checks = std::max<int64_t>(failed, suspects_.empty() ? 0 : 1);
     run_.avg_bus_bw = sum / static_cast<double>(std::max<size_t>(1, 2 * run_.rows.size()));
     for (const auto& [rank, rows] : late_rows_) {
-        const std::vector<int> named = ranks_named_by(slow_);
-        if (2 * rows <= run_.rows.size() || std::count(named.begin(), named.end(), rank) > 0) continue;
-        slow_.push_back({rank, -1, "sweep",
-                         fmt::format("it was late for its calls in {} of {}", rows, plural(run_.rows.size(), "row"))});
+        if (2 * rows <= run_.rows.size()) continue;
+        blame_rank({rank, -1, "sweep",
+                    fmt::format("it was late for its calls in {} of {}", rows, plural(run_.rows.size(), "row"))},
+                   slow_);
     }
 
     const Names missed = failures();

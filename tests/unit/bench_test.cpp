@@ -42,6 +42,14 @@ TEST(Pairs, ASlowLinkOrNetworkCardIsNamedButNotTheTopology) {
     EXPECT_EQ(named_slow([](auto& pair) { return pair.high == 6 && !pair.same_host; }), std::vector{6});
 }
 
+TEST(Pairs, ALateRankReplacesItsSlowLinksAndIsListedOnce) {
+    std::vector<Suspect> suspects = {{2, 1, "pairs"}, {5, 4, "pairs"}};
+    blame_rank({1, -1, "sweep"}, suspects);
+    blame_rank({1, -1, "sweep"}, suspects);
+    EXPECT_EQ(suspects.size(), 2U);
+    EXPECT_EQ(CaseResult{.suspects = suspects}.suspect_ranks(), (std::vector{1, 4, 5}));
+}
+
 TEST(Patterns, ASumOfManyRanksIsExactInEitherOrderAndMissesNoRank) {
     constexpr int kRanks = 300;
     constexpr int64_t kCount = 2000;
