@@ -16,6 +16,10 @@ if ! command -v apt-get >/dev/null; then
     exit 1
 fi
 
+# Targets that run side by side take turns, since apt refuses a second caller.
+exec 9<"$0"
+flock 9
+
 missing=()
 for package in "${packages[@]}"; do
     [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
@@ -31,5 +35,5 @@ if ((EUID != 0)); then
     as_root=(sudo "${as_root[@]}")
 fi
 echo "setup: installing ${missing[*]}"
-"${as_root[@]}" apt-get -qq update
-"${as_root[@]}" apt-get -qq install -y --no-install-recommends "${missing[@]}" >/dev/null
+"${as_root[@]}" apt-get -qq update 9<&-
+"${as_root[@]}" apt-get -qq install -y --no-install-recommends "${missing[@]}" >/dev/null 9<&-

@@ -14,7 +14,16 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "sanitized: also runs under AddressSanitizer and UBSan")
+    config.addinivalue_line("markers", "long: takes many seconds")
     config.addinivalue_line("markers", "emulator: needs the CUDA build")
+
+
+def pytest_collection_modifyitems(items):
+    """Spreads the long tests among the others, so that none is left to run alone at the end."""
+    long = [item for item in items if item.get_closest_marker("long")]
+    items[:] = [item for item in items if item not in long]
+    for index, item in enumerate(long):
+        items.insert(index * len(items) // (2 * len(long)), item)
 
 
 def pytest_runtest_setup(item):

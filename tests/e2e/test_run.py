@@ -33,6 +33,7 @@ def test_smoke_reports_every_rank(rc, backend, ranks):
 
 @pytest.mark.sanitized
 @pytest.mark.parametrize("ranks", [1, 2, 3, 5, 8])
+@pytest.mark.long
 def test_edges(rc, backend, ranks):
     assert set(rc.on(backend, "run", "edges", "--keep", "none", ranks=ranks).expect(0).column("status")) == {"pass"}
 

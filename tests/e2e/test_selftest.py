@@ -7,6 +7,7 @@ import pytest
 from harness import ROOT
 
 
+@pytest.mark.long
 def test_acceptance_catches_every_fault_without_a_false_alarm(rc, backend):
     listed = rc("list", "faults", out=None).expect(0).stdout.split("Right variants")[0]
     faults = set(re.findall(r"^  (\S+)", listed, re.MULTILINE))
