@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/huge_pages.h"
 #include "core/parallel.h"
 #include "golden/attention_block.h"
 
@@ -70,11 +71,13 @@ void start_block(const HeadGroup& group, Range rows, Block& block) {
     // Rows a power of two apart would fight over the same cache sets.
     block.pitch = (block.keys.size() | kPanel) + kPanel / 2;
     const auto make_room = [&](auto& array) {
-        array.resize(std::max<size_t>(array.size(), padded_rows * block.pitch));
+        if (std::ssize(array) < padded_rows * block.pitch) resize_in_huge_pages(array, padded_rows * block.pitch);
     };
     make_room(block.weights);
     if (problem.bias) make_room(block.bias);
-    if (!problem.values_only) make_room(block.multiplicity);
+    if (problem.values_only) return;
+    make_room(block.light_weights);
+    make_room(block.light_variances);
 }
 
 void attend_in_blocks(const HeadGroup& group, std::vector<Block>& blocks) {
@@ -82,7 +85,7 @@ void attend_in_blocks(const HeadGroup& group, std::vector<Block>& blocks) {
     const PackedHead head(group.kv, problem.kv_len, problem.head_dim);
     const int64_t row_groups = ceil_div(group.rows(), kRowGroup);
     const int64_t threads = std::ssize(blocks);
-    const int64_t count = std::min(row_groups, ceil_div(group.rows(), kMostBlockRows * threads) * threads);
+    const int64_t count = std::min(row_groups, ceil_div(group.rows(), block_rows(problem.kv_len) * threads) * threads);
     parallel_for(count, [&](int64_t index) {
         Block& block = blocks[omp_get_thread_num()];
         const Range part = even_part(row_groups, count, index);
@@ -102,7 +105,7 @@ enum class Outputs { Out, OutAndLse };
 void make_terms(const AttentionProblem& problem, Expectation& result) {
     const std::array tensors = {&result.exact, &result.bound, &result.drift, &result.noise};
     parallel_for(problem.values_only ? 1 : std::ssize(tensors),
-                 [&](int64_t i) { tensors[i]->resize(elements(result.shape)); });
+                 [&](int64_t i) { resize_in_huge_pages(*tensors[i], elements(result.shape)); });
 }
 
 AttentionGolden attention_by(const AttentionProblem& problem, Method method, Outputs outputs) {

@@ -7,6 +7,7 @@
 #include "golden/attention_row.h"
 #include "golden/crowding.h"
 #include "golden/flushing.h"
+#include "golden/mantissas.h"
 #include "golden/partial_sums.h"
 #include "golden/scores.h"
 
@@ -24,7 +25,7 @@ double square(double x) {
 }
 
 // What one key adds to a channel's error terms. A rounded probability acts on v if the row sum is taken before
-// rounding and on v - g if after, so it is weighed by the larger. A wrong score always acts on v - g.
+// rounding and on v - g if after, and the limits hold for both. A wrong score always acts on v - g.
 struct Weights {
     double rounding;
     double score;
@@ -43,6 +44,14 @@ double product_roundoff(const Arithmetic& arithmetic) {
     return (arithmetic.tf32 ? 0x1p-9 : 0) + (arithmetic.products ? unit_roundoff(*arithmetic.products) : 0);
 }
 
+double mantissa_share_of(const AttentionRow& row) {
+    const double sum = std::exp(row.log_sum);
+    std::vector<float> weights;
+    weights.reserve(row.keys.size());
+    for (const VisibleKey& key : row.keys) weights.push_back(static_cast<float>(key.probability * sum));
+    return mantissa_share(weights, sum);
+}
+
 std::vector<KeyErrors> key_errors(const AttentionProblem& problem, const AttentionRow& row, RowTotals& totals) {
     const DType stored = problem.arithmetic.probabilities.value_or(problem.dtype);
     const double gain = info(stored).bits == 8 ? kFp8Offset * std::exp(row.log_sum) : 1;
@@ -54,6 +63,7 @@ std::vector<KeyErrors> key_errors(const AttentionProblem& problem, const Attenti
     for (const VisibleKey& key : row.keys) probabilities.push_back(key.probability * gain);
     const std::vector<float> multiplicity = multiplicities(probabilities, stored);
     const Binning bin_of(stored);
+    const double light_u = u * std::sqrt(mantissa_share_of(row));
 
     std::vector<KeyErrors> result(row.keys.size());
     for (size_t j = 0; j < result.size(); ++j) {
@@ -64,7 +74,10 @@ std::vector<KeyErrors> key_errors(const AttentionProblem& problem, const Attenti
         const double shifted = error.worst < 1 ? p * error.worst * (1 + error.worst)
                                                : std::exp(key.score - row.top_score - row.log_sum + error.worst);
         const bool flushed = problem.arithmetic.flush_subnormals && may_be_flushed(row, key, stored, error.worst);
-        const double e = flushed ? p : std::min(p, std::max(u * p, t)) + product_roundoff(problem.arithmetic) * p;
+        const auto rounding = [&](double roundoff) {
+            return std::min(p, std::max(roundoff * p, t)) + product_roundoff(problem.arithmetic) * p;
+        };
+        const double e = flushed ? p : rounding(u);
         result[j].bound = {e + u * shifted, shifted};
         totals.rounding_weight += e + u * shifted;
         totals.squared_probability += p * p;
@@ -77,7 +90,8 @@ std::vector<KeyErrors> key_errors(const AttentionProblem& problem, const Attenti
             result[j].drift = {e, std::min(shifted, p * error.common * (1 + error.common))};
             result[j].bin = bin_of(probabilities[j]);
         } else {
-            result[j].variance = {multiplicity[j] * square(e) / 3, multiplicity[j] * square(p) * error.variance};
+            const double likely = p < kHeavyProbability ? rounding(light_u) : e;
+            result[j].variance = {multiplicity[j] * square(likely) / 3, multiplicity[j] * square(p) * error.variance};
             result[j].summed_variance = multiplicity[j] * square(p) * error.summed;
             totals.rounding_variance += result[j].variance.rounding;
             totals.variance += result[j].variance.rounding + result[j].variance.score;
@@ -88,13 +102,15 @@ std::vector<KeyErrors> key_errors(const AttentionProblem& problem, const Attenti
     return result;
 }
 
-std::vector<ChannelSums> sum_channels(const AttentionRow& row, const std::vector<KeyErrors>& keys) {
+std::vector<ChannelSums> sum_channels(const AttentionRow& row, const std::vector<KeyErrors>& keys, int64_t step) {
     const size_t dim = row.out.size();
     std::vector<double> mass(dim);        // sum of P |v|
     std::vector<double> unweighted(dim);  // sum of |v|, which a sum may reach before the largest score is seen
     std::vector<double> bound(dim);
     std::vector<double> drift(dim);
-    std::vector<double> variance(dim);
+    std::vector<double> plain_variance(dim);  // of the roundings
+    std::vector<double> centred_variance(dim);
+    std::vector<double> score_variance(dim);
     std::vector<double> summed_variance(dim);
     for (size_t j = 0; j < keys.size(); ++j) {
         const KeyErrors key = keys[j];
@@ -109,15 +125,18 @@ std::vector<ChannelSums> sum_channels(const AttentionRow& row, const std::vector
             unweighted[d] += plain;
             bound[d] += key.bound.rounding * either + key.bound.score * centred;
             drift[d] += key.drift.rounding * either + key.drift.score * centred;
-            variance[d] += key.variance.rounding * either * either + key.variance.score * centred * centred;
+            plain_variance[d] += key.variance.rounding * plain * plain;
+            centred_variance[d] += key.variance.rounding * centred * centred;
+            score_variance[d] += key.variance.score * centred * centred;
             summed_variance[d] += key.summed_variance * centred * centred;
         }
     }
-    const std::vector<double> largest = largest_partial_sums(row, kPartialSumKeys);
+    const std::vector<double> largest = largest_partial_sums(row, step);
     std::vector<ChannelSums> sums;
     sums.reserve(dim);
     for (size_t d = 0; d < dim; ++d) {
-        sums.push_back({row.out[d], mass[d], bound[d], drift[d], variance[d], summed_variance[d], largest[d],
+        const double variance = std::max(plain_variance[d], centred_variance[d]) + score_variance[d];
+        sums.push_back({row.out[d], mass[d], bound[d], drift[d], variance, summed_variance[d], largest[d],
                         !(unweighted[d] < FLT_MAX)});
     }
     return sums;
@@ -182,7 +201,7 @@ void attention_errors(const AttentionProblem& problem, const AttentionRow& row, 
     const Arithmetic& arithmetic = problem.arithmetic;
     RowTotals totals{.keys = static_cast<double>(row.keys.size())};
     const std::vector<KeyErrors> keys = key_errors(problem, row, totals);
-    std::vector<ChannelSums> sums = sum_channels(row, keys);
+    std::vector<ChannelSums> sums = sum_channels(row, keys, partial_sum_keys(problem));
     // A flushed probability always errs the same way.
     const bool stored = arithmetic.replay && arithmetic.scores != DType::Fp32 && !arithmetic.flush_subnormals;
     if (stored ? totals.crowded > 0 : crowds_blur(sums)) net_out_crowds(row, keys, stored, sums);

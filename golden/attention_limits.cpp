@@ -23,21 +23,38 @@ double truncation_loss(const RowTotals& totals, double roundoff) {
     return (1.25 * totals.crowded + 0.625 * (totals.keys - totals.crowded) + 32) * roundoff;
 }
 
-void finish_channel(const Arithmetic& arithmetic, const RowTotals& totals, const ChannelSums& sums,
+// The factors that all the channels of a row share.
+struct RowFactors {
+    RowFactors(const Arithmetic& arithmetic, const RowTotals& totals)
+        : additions((totals.keys + 16) * 4 * sum_roundoff(arithmetic)),
+          truncation(truncation_loss(totals, sum_roundoff(arithmetic))),
+          underflow((totals.keys + 1) * kFp32Smallest),
+          row_sum_variance(totals.keys * kFp32Roundoff * kFp32Roundoff / 3),
+          lost_row_sum(totals.lost_row_sum) {
+        const double least_sum =
+            1 / (1 + totals.score_weight) - totals.rounding_weight - (totals.keys + 16) * 2 * kFp32Roundoff;
+        if (least_sum > 0 && scores_are_known(arithmetic, totals)) over_least_sum = 1 / least_sum;
+    }
+
+    double additions;
+    double truncation;
+    double underflow;
+    double row_sum_variance;
+    double lost_row_sum;
+    double over_least_sum = 0;  // 0 where there is no bound
+};
+
+void finish_channel(const Arithmetic& arithmetic, const RowFactors& row, const ChannelSums& sums,
                     const RowErrors& errors, size_t channel) {
-    const double n = totals.keys;
     const double g = std::abs(sums.golden);
-    const double roundoff = sum_roundoff(arithmetic);
-    const double least_sum = 1 / (1 + totals.score_weight) - totals.rounding_weight - (n + 16) * 2 * kFp32Roundoff;
-    const double underflow = sums.mass > 0 ? (n + 1) * kFp32Smallest : 0;
-    const double additions = (n + 16) * 4 * roundoff * sums.mass + underflow;
-    const bool bounded = least_sum > 0 && !sums.may_overflow && scores_are_known(arithmetic, totals);
-    double bound = bounded ? (sums.bound + additions) / least_sum : HUGE_VAL;
+    const double underflow = sums.mass > 0 ? row.underflow : 0;
+    const bool bounded = row.over_least_sum > 0 && !sums.may_overflow;
+    double bound = bounded ? (sums.bound + row.additions * sums.mass + underflow) * row.over_least_sum : HUGE_VAL;
     // A tensor core cuts each score toward zero, so a key's error is much the same for like queries, and does not
     // average out over the rows.
-    double drift = sums.drift + std::sqrt(sums.summed_variance) +
-                   truncation_loss(totals, roundoff) * sums.largest_partial_sum + totals.lost_row_sum * g + underflow;
-    double variance = sums.variance + n * (kFp32Roundoff * g) * (kFp32Roundoff * g) / 3;
+    double drift = sums.drift + std::sqrt(sums.summed_variance) + row.truncation * sums.largest_partial_sum +
+                   row.lost_row_sum * g + underflow;
+    double variance = sums.variance + row.row_sum_variance * g * g;
     if (arithmetic.partials && sums.mass > 0) {
         const double u = unit_roundoff(*arithmetic.partials);
         const double floor = underflow_error(arithmetic, *arithmetic.partials);
@@ -105,7 +122,8 @@ bool crowds_blur(std::span<const ChannelSums> sums) {
 
 void finish_errors(const AttentionProblem& problem, const RowTotals& totals, std::span<const ChannelSums> sums,
                    const RowFacts& row, const RowResults& results) {
-    for (size_t d = 0; d < sums.size(); ++d) finish_channel(problem.arithmetic, totals, sums[d], results.errors, d);
+    const RowFactors factors(problem.arithmetic, totals);
+    for (size_t d = 0; d < sums.size(); ++d) finish_channel(problem.arithmetic, factors, sums[d], results.errors, d);
     results.freedom[0] = freedom_of(totals, sums, row.likeness);
     if (!results.lse.empty()) finish_lse(problem.arithmetic, totals, row, results.lse_errors);
 }

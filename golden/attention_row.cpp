@@ -1,6 +1,7 @@
 #include "golden/attention_row.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "core/digest.h"
@@ -75,6 +76,12 @@ double dot(const float* a, const float* b, int64_t length) {
 
 double kin_of(std::span<const float> q) {
     return static_cast<double>(digest(std::as_bytes(q)) >> 11);
+}
+
+int64_t partial_sum_keys(const AttentionProblem& problem) {
+    // What fp32 may lose between two looks is within the noise, but what a narrower sum may lose is not.
+    if (problem.arithmetic.partials || problem.arithmetic.fp8_sums) return 8;
+    return static_cast<int64_t>(std::bit_floor<uint64_t>(std::clamp<int64_t>(problem.kv_len / 32, 8, 128)));
 }
 
 KvHead read_kv_head(const AttentionProblem& problem, int64_t batch, int64_t kv_head) {

@@ -71,8 +71,8 @@ struct RowPlace {
 // Computes one row in plain loops.
 void attend(const AttentionProblem& problem, const KvHead& kv, RowPlace place, const RowResults& results);
 
-// Partial sums are looked at after every so many keys, as a tensor core adds them.
-constexpr int64_t kPartialSumKeys = 8;
+// Partial sums are looked at after every so many keys: 8, as a tensor core adds them, or more in a long problem.
+int64_t partial_sum_keys(const AttentionProblem& problem);
 
 // Sums over a row's visible keys.
 struct RowTotals {

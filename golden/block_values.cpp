@@ -11,15 +11,14 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "golden/panel_product-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace rankcheck::golden::HWY_NAMESPACE::values {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 using Doubles = hn::CappedTag<double, 8>;
 using Vector = hn::Vec<Doubles>;
 constexpr int64_t kLanes = hn::MaxLanes(Doubles());
-constexpr int64_t kAcross = kLanes == 8 ? 4 : 2;  // vectors in a row of sums; AVX-512 has twice the registers
 
 void widen(const float* from, int64_t count, double* to) {
     const hn::Rebind<float, Doubles> floats;
@@ -35,32 +34,29 @@ void fetch_ahead(const std::vector<float>& all, int64_t first, int64_t count, in
     for (int64_t i = first + count * part / parts; i < end; i += kLine) __builtin_prefetch(&all[i], 0, 2);
 }
 
-// c[kRowGroup][kPanel] = a[kRowGroup][depth] b[depth][kPanel], or with kAdds, c += that.
-template <bool kAdds>
-void multiply(const double* a, int64_t a_pitch, const double* b, int64_t depth, double* c, int64_t c_pitch) {
-    const Doubles d;
-    for (int64_t first = 0; first < kPanel; first += kAcross * kLanes) {
-        Vector sums[kRowGroup][kAcross];
-#pragma GCC unroll 24
-        for (int64_t i = 0; i < kRowGroup * kAcross; ++i) {
-            sums[i / kAcross][i % kAcross] =
-                kAdds ? hn::LoadU(d, c + i / kAcross * c_pitch + first + i % kAcross * kLanes) : hn::Zero(d);
+using Tile = ProductTile<double>;
+
+// c[kRowGroup][kPanel] = a[kRowGroup][depth] b[depth][kPanel]
+HWY_NOINLINE void multiply(Rows<const double> a, const double* b, int64_t depth, Rows<double> c) {
+    for (int64_t first = 0; first < kPanel; first += Tile::kWidth) {
+        Tile tile;
+        tile.add_product(a, b + first, {0, depth});
+        tile.store({c.first + first, c.pitch});
+    }
+}
+
+// Adds such a product to the block's sums from `at` on. Unless `step` is 0, their extremes are kept at its multiples.
+HWY_NOINLINE void add_weighted_values(Rows<const double> weights, const double* values, Range keys, int64_t step,
+                                      Block& block, int64_t at) {
+    for (int64_t c = 0; c < kPanel; c += Tile::kWidth) {
+        Tile tile({&block.sums[at + c], kPanel});
+        for (int64_t key = keys.begin; key < keys.end;) {
+            const int64_t look = step > 0 ? (key | (step - 1)) + 1 : keys.end + 1;
+            tile.add_product(weights, values + c, {key - keys.begin, std::min(look, keys.end) - keys.begin});
+            if (look <= keys.end) tile.extend(&block.least_sums[at + c], &block.most_sums[at + c]);
+            key = look;
         }
-        for (int64_t k = 0; k < depth; ++k) {
-            Vector from_b[kAcross];
-#pragma GCC unroll 4
-            for (int64_t x = 0; x < kAcross; ++x) from_b[x] = hn::Load(d, b + k * kPanel + first + x * kLanes);
-#pragma GCC unroll 6
-            for (int64_t row = 0; row < kRowGroup; ++row) {
-                const Vector from_a = hn::Set(d, a[row * a_pitch + k]);
-#pragma GCC unroll 4
-                for (int64_t x = 0; x < kAcross; ++x) sums[row][x] = hn::MulAdd(from_a, from_b[x], sums[row][x]);
-            }
-        }
-#pragma GCC unroll 24
-        for (int64_t i = 0; i < kRowGroup * kAcross; ++i) {
-            hn::StoreU(sums[i / kAcross][i % kAcross], d, c + i / kAcross * c_pitch + first + i % kAcross * kLanes);
-        }
+        tile.store({&block.sums[at + c], kPanel});
     }
 }
 
@@ -141,14 +137,14 @@ void run(const AttentionProblem& problem, const PackedHead& head, Block& block) 
     constexpr int64_t kDeepest = 256;  // head_dim, and kKeyTile
     HWY_ALIGN double panel[kDeepest * kPanel];
     const int64_t dim = problem.head_dim;
-    const int64_t rows = ceil_div(std::ssize(block.rows), kRowGroup) * kRowGroup;
+    const int64_t rows = block.padded_rows();
     const Range keys = block.keys;
     for (int64_t key = keys.begin; key < keys.end; key += kPanel) {
         widen(&head.k[key * dim], dim * kPanel, panel);
         for (int64_t row = 0; row < rows; row += kRowGroup) {
             fetch_ahead(head.k, (key + kPanel) * dim, dim * kPanel, row / kRowGroup, rows / kRowGroup);
-            multiply<false>(&block.q[row * dim], dim, panel, dim, &block.weights[row * block.pitch + key - keys.begin],
-                            block.pitch);
+            multiply({&block.q[row * dim], dim}, panel, dim,
+                     {&block.weights[row * block.pitch + key - keys.begin], block.pitch});
         }
     }
     for (int64_t row = 0; row < std::ssize(block.rows); ++row) {
@@ -156,6 +152,8 @@ void run(const AttentionProblem& problem, const PackedHead& head, Block& block) 
         make_weights(block, row);
     }
     block.sums.assign(rows * head.channels, 0);
+    const int64_t step = problem.values_only ? 0 : partial_sum_keys(problem);
+    if (step > 0) block.least_sums = block.most_sums = block.sums;
     for (int64_t key = keys.begin; key < keys.end; key += kKeyTile) {
         const int64_t depth = std::min(kKeyTile, keys.end - key);
         for (int64_t channel = 0; channel < head.channels; channel += kPanel) {
@@ -164,15 +162,19 @@ void run(const AttentionProblem& problem, const PackedHead& head, Block& block) 
                                                                   : (key + depth) * kPanel;
             for (int64_t row = 0; row < rows; row += kRowGroup) {
                 fetch_ahead(head.v, next, depth * kPanel, row / kRowGroup, rows / kRowGroup);
-                multiply<true>(&block.weights[row * block.pitch + key - keys.begin], block.pitch, panel, depth,
-                               &block.sums[row * head.channels + channel], head.channels);
+                add_weighted_values({&block.weights[row * block.pitch + key - keys.begin], block.pitch}, panel,
+                                    {key, key + depth}, step, block, block.place_of_sum(row, channel));
             }
         }
     }
     for (int64_t index = 0; index < std::ssize(block.rows); ++index) {
         const BlockRow& row = block.rows[index];
-        for (int64_t c = 0; row.sum > 0 && c < dim; ++c) {
-            row.results.out[c] = block.sums[index * head.channels + c] / row.sum;
+        for (int64_t channel = 0; row.sum > 0 && channel < dim; channel += kPanel) {
+            const double* sums = &block.sums[block.place_of_sum(index, channel)];
+#pragma omp simd
+            for (int64_t c = 0; c < std::min(kPanel, dim - channel); ++c) {
+                row.results.out[channel + c] = sums[c] / row.sum;
+            }
         }
         if (!row.results.lse.empty()) row.results.lse[0] = row.top_score + std::log(row.sum);
     }

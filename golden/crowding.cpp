@@ -8,8 +8,6 @@
 namespace rankcheck::golden {
 namespace {
 
-constexpr uint64_t kNoBin = ~uint64_t{0};
-
 // `keys` is the number in the bin, and `near` the number in the bin and its neighbours together.
 float multiplicity_of(int keys, int near) {
     const auto count = static_cast<float>(keys);
@@ -48,50 +46,37 @@ std::vector<float> multiplicities(std::span<const double> probabilities, DType s
     return result;
 }
 
-int64_t CrowdCounter::count(std::span<const double> weights, double sum, DType stored, std::span<float> multiplicity) {
-    const auto [lowest, highest, visible] = find_bins(Binning(stored), weights, 1 / sum);
-    constexpr uint64_t kMostBinsPerKey = 24;
-    if (highest - lowest <= kMostBinsPerKey * visible) {
-        count_in_table(lowest, highest, multiplicity);
-    } else {
-        count_in_hash(multiplicity);
-    }
-    return visible;
+int64_t CrowdCounter::count(std::span<const double> weights, std::span<const float> rounded, double sum, DType stored,
+                            std::span<float> multiplicity) {
+    const Binning binning(stored);
+    const std::optional<int64_t> visible =
+        stored == DType::Fp32 ? std::nullopt : count_in_table(binning, rounded, sum, multiplicity);
+    return visible ? *visible : count_in_hash(binning, weights, sum, multiplicity);
 }
 
-void CrowdCounter::count_in_table(uint64_t lowest, uint64_t highest, std::span<float> multiplicity) {
-    by_bin_.resize((highest - lowest) / 16 * 16 + 16);
-    up_to_.assign(by_bin_.size() + 2 * kNeighbours + 1, 0);
-    int32_t* counts = &up_to_[kNeighbours + 1];
-    for (const uint64_t bin : bins_) {
-        if (bin != kNoBin) ++counts[bin - lowest];
-    }
-    int32_t running = 0;
-    for (int32_t& entry : up_to_) entry = running += entry;
-    find_multiplicities();
-    for (size_t j = 0; j < bins_.size(); ++j) {
-        multiplicity[j] = bins_[j] == kNoBin ? kHidden : by_bin_[bins_[j] - lowest];
-    }
-}
-
-void CrowdCounter::count_in_hash(std::span<float> multiplicity) {
-    slots_.assign(std::bit_ceil(3 * bins_.size()), {});
+int64_t CrowdCounter::count_in_hash(const Binning& binning, std::span<const double> weights, double sum,
+                                    std::span<float> multiplicity) {
+    slots_.assign(std::bit_ceil(3 * weights.size()), {});
     const int shift = 64 - std::countr_zero(slots_.size());
     const auto slot_of = [&](uint64_t bin) -> Slot& {
         size_t at = bin * 0x9E3779B97F4A7C15 >> shift;
         while (slots_[at].keys > 0 && slots_[at].bin != bin) at = (at + 1) & (slots_.size() - 1);
         return slots_[at];
     };
-    for (const uint64_t bin : bins_) {
-        if (bin == kNoBin) continue;
+    const double inverse = 1 / sum;
+    int64_t visible = 0;
+    for (const double weight : weights) {
+        if (std::signbit(weight)) continue;
+        ++visible;
+        const uint64_t bin = binning(weight * inverse);
         Slot& slot = slot_of(bin);
         slot.bin = bin;
         slot.multiplicity = ++slot.keys == 1 ? 1 : kHidden;
     }
-    for (size_t j = 0; j < bins_.size(); ++j) {
+    for (size_t j = 0; j < weights.size(); ++j) {
         multiplicity[j] = kHidden;
-        if (bins_[j] == kNoBin) continue;
-        Slot& slot = slot_of(bins_[j]);
+        if (std::signbit(weights[j])) continue;
+        Slot& slot = slot_of(binning(weights[j] * inverse));
         if (slot.multiplicity == kHidden) {
             uint32_t near = 0;
             for (uint64_t bin = slot.bin - kNeighbours; bin <= slot.bin + kNeighbours; ++bin) near += slot_of(bin).keys;
@@ -99,6 +84,7 @@ void CrowdCounter::count_in_hash(std::span<float> multiplicity) {
         }
         multiplicity[j] = slot.multiplicity;
     }
+    return visible;
 }
 
 }  // namespace rankcheck::golden

@@ -1,6 +1,7 @@
 // Equal probabilities round alike, so their errors add up instead of averaging out. This finds them.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -20,25 +21,26 @@ struct Binning {
     double smallest_normal;
 };
 
-struct BinRange {
-    uint64_t lowest;
-    uint64_t highest;
-    int64_t visible;  // keys
-};
-
 // For each probability, gives the number of keys that are likely to have the same rounding error (1 or more), or
 // kCrowded if so many are near it that their errors count as one-sided. Near means in the same quarter of a step of
 // `stored`.
 std::vector<float> multiplicities(std::span<const double> probabilities, DType stored);
+
+struct CrowdTable {
+    std::vector<int32_t> bins;   // of each key
+    std::vector<int32_t> up_to;  // keys in each bin and those below it
+    std::vector<float> by_bin;   // multiplicities
+};
 
 // Computes the multiplicities without sorting, and keeps its memory from one row to the next.
 class CrowdCounter {
   public:
     static constexpr float kHidden = -1;
 
-    // The probabilities are `weights` divided by `sum`, and the number of weights is a multiple of 8. A weight of -0
-    // marks a hidden key. Returns the number of visible keys.
-    int64_t count(std::span<const double> weights, double sum, DType stored, std::span<float> multiplicity);
+    // The probabilities are `weights` divided by `sum`, and the number of weights is a multiple of 16. A weight of -0
+    // marks a hidden key. `rounded` has them in fp32. Returns the number of visible keys.
+    int64_t count(std::span<const double> weights, std::span<const float> rounded, double sum, DType stored,
+                  std::span<float> multiplicity);
 
   private:
     struct Slot {
@@ -47,14 +49,13 @@ class CrowdCounter {
         float multiplicity = kHidden;  // kHidden until it has been computed
     };
 
-    BinRange find_bins(const Binning& binning, std::span<const double> weights, double inverse);
-    void find_multiplicities();  // fills by_bin_, whose size is a multiple of 16
-    void count_in_table(uint64_t lowest, uint64_t highest, std::span<float> multiplicity);
-    void count_in_hash(std::span<float> multiplicity);
+    // Empty if the bins are too many beside the keys. The bins must be wider than a step of fp32.
+    std::optional<int64_t> count_in_table(const Binning& binning, std::span<const float> weights, double sum,
+                                          std::span<float> multiplicity);
+    int64_t count_in_hash(const Binning& binning, std::span<const double> weights, double sum,
+                          std::span<float> multiplicity);
 
-    std::vector<uint64_t> bins_;
-    std::vector<int32_t> up_to_;  // keys in each bin and those below it, from kNeighbours + 1 before the lowest
-    std::vector<float> by_bin_;
+    CrowdTable table_;
     std::vector<Slot> slots_;
 };
 

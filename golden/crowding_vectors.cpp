@@ -1,4 +1,4 @@
-// The two passes of CrowdCounter that are written in vector code.
+// CrowdCounter's table, in vector code.
 #include "golden/crowding.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -7,68 +7,122 @@
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
-namespace rankcheck::golden::HWY_NAMESPACE {
+namespace rankcheck::golden::HWY_NAMESPACE::crowds {
 
-BinRange bin_vectors(const Binning& binning, std::span<const double> weights, double inverse, uint64_t* bins) {
-    namespace hn = hwy::HWY_NAMESPACE;
-    const hn::CappedTag<double, 8> d;
-    const hn::RebindToSigned<decltype(d)> integers;
-    const auto least_normal = hn::Set(d, binning.smallest_normal);
-    const auto most = hn::Set(integers, INT64_MAX);
+namespace hn = hwy::HWY_NAMESPACE;
+
+constexpr hn::CappedTag<float, 16> kFloats;
+constexpr hn::RebindToSigned<hn::CappedTag<float, 16>> kInts;
+constexpr size_t kLanes = hn::MaxLanes(kFloats);
+
+struct BinRange {
+    int32_t lowest;
+    int32_t highest;
+    int64_t visible;  // keys
+};
+
+// A hidden key gets the bin -1.
+BinRange find_bins(const Binning& binning, std::span<const float> weights, double sum, int32_t* bins) {
+    const auto inverse = hn::Set(kFloats, static_cast<float>(1 / sum));
+    const auto least_normal = hn::Set(kFloats, static_cast<float>(binning.smallest_normal));
+    const auto binade = hn::Set(kInts, 1 << binning.mantissa_bits);
+    const auto most = hn::Set(kInts, INT32_MAX);
+    const int shift = 23 - binning.mantissa_bits;
     auto lowest = most;
-    auto highest = hn::Zero(integers);
-    auto hidden_keys = hn::Zero(integers);
-    for (size_t j = 0; j < weights.size(); j += hn::Lanes(d)) {
-        const auto weight = hn::LoadU(d, &weights[j]);
-        const auto p = hn::Mul(hn::Abs(weight), hn::Set(d, inverse));
-        const auto offset = hn::IfThenElseZero(hn::Lt(p, least_normal), least_normal);
-        const auto steps = hn::IfThenElseZero(hn::RebindMask(integers, hn::Lt(p, least_normal)),
-                                              hn::Set(integers, int64_t{1} << binning.mantissa_bits));
+    auto highest = hn::Zero(kInts);
+    auto hidden_keys = hn::Zero(kInts);
+    for (size_t j = 0; j < weights.size(); j += kLanes) {
+        const auto weight = hn::LoadU(kFloats, &weights[j]);
+        const auto p = hn::Abs(weight) * inverse;
+        const auto subnormal = p < least_normal;
         const auto bin =
-            hn::Sub(hn::ShiftRightSame(hn::BitCast(integers, hn::Add(p, offset)), 52 - binning.mantissa_bits), steps);
-        const auto hidden = hn::BroadcastSignBit(hn::BitCast(integers, weight));
-        hn::StoreU(hn::Or(bin, hidden), integers, reinterpret_cast<int64_t*>(bins + j));
+            hn::ShiftRightSame(hn::BitCast(kInts, p + hn::IfThenElseZero(subnormal, least_normal)), shift) -
+            hn::IfThenElseZero(hn::RebindMask(kInts, subnormal), binade);
+        const auto hidden = hn::BroadcastSignBit(hn::BitCast(kInts, weight));
+        hn::StoreU(hn::Or(bin, hidden), kInts, bins + j);
         lowest = hn::Min(lowest, hn::Or(bin, hn::And(hidden, most)));
         highest = hn::Max(highest, hn::Or(bin, hidden));
-        hidden_keys = hn::Sub(hidden_keys, hidden);
+        hidden_keys -= hidden;
     }
-    return {static_cast<uint64_t>(hn::GetLane(hn::MinOfLanes(integers, lowest))),
-            static_cast<uint64_t>(hn::GetLane(hn::MaxOfLanes(integers, highest))),
-            std::ssize(weights) - hn::GetLane(hn::SumOfLanes(integers, hidden_keys))};
+    return {hn::GetLane(hn::MinOfLanes(kInts, lowest)), hn::GetLane(hn::MaxOfLanes(kInts, highest)),
+            std::ssize(weights) - hn::GetLane(hn::SumOfLanes(kInts, hidden_keys))};
 }
 
-void multiplicity_vectors(const int32_t* up_to, std::span<float> by_bin) {
-    namespace hn = hwy::HWY_NAMESPACE;
-    const hn::CappedTag<float, 16> d;
-    const hn::RebindToSigned<decltype(d)> integers;
-    for (size_t i = 0; i < by_bin.size(); i += hn::Lanes(d)) {
+// Their number is a multiple of 4.
+void add_up(std::span<int32_t> counts) {
+#if HWY_TARGET == HWY_SCALAR
+    for (size_t i = 1; i < counts.size(); ++i) counts[i] += counts[i - 1];
+#else
+    const hn::FixedTag<int32_t, 4> d;
+    auto before = hn::Zero(d);
+    for (size_t i = 0; i < counts.size(); i += 4) {
+        auto sums = hn::LoadU(d, &counts[i]);
+        sums += hn::ShiftLeftLanes<1>(d, sums);
+        sums += hn::ShiftLeftLanes<2>(d, sums);
+        hn::StoreU(sums + before, d, &counts[i]);
+        before += hn::Broadcast<3>(sums);
+    }
+#endif
+}
+
+void find_multiplicities(const int32_t* up_to, std::span<float> by_bin) {
+    for (size_t i = 0; i < by_bin.size(); i += kLanes) {
         const int32_t* at = up_to + i;
-        const auto keys = hn::Sub(hn::LoadU(integers, at), hn::LoadU(integers, at - 1));
-        const auto near = hn::Sub(hn::LoadU(integers, at + kNeighbours), hn::LoadU(integers, at - kNeighbours - 1));
-        const auto count = hn::ConvertTo(d, keys);
-        const auto density = hn::Mul(hn::ConvertTo(d, hn::Sub(near, keys)), hn::Set(d, 0.5F / kNeighbours));
-        const auto crowded = hn::Gt(count, hn::Add(hn::Set(d, 8), hn::Add(density, density)));
-        hn::StoreU(hn::IfThenElse(crowded, hn::Set(d, kCrowded), hn::Max(hn::Set(d, 1), hn::Sub(count, density))), d,
-                   &by_bin[i]);
+        const auto keys = hn::LoadU(kInts, at) - hn::LoadU(kInts, at - 1);
+        const auto near = hn::LoadU(kInts, at + kNeighbours) - hn::LoadU(kInts, at - kNeighbours - 1);
+        const auto count = hn::ConvertTo(kFloats, keys);
+        const auto density = hn::ConvertTo(kFloats, near - keys) * hn::Set(kFloats, 0.5F / kNeighbours);
+        const auto crowded = count > hn::Set(kFloats, 8) + density + density;
+        hn::StoreU(hn::IfThenElse(crowded, hn::Set(kFloats, kCrowded), hn::Max(hn::Set(kFloats, 1), count - density)),
+                   kFloats, &by_bin[i]);
     }
 }
 
+std::optional<int64_t> count(const Binning& binning, std::span<const float> weights, double sum, CrowdTable& table,
+                             std::span<float> multiplicity) {
+    constexpr int64_t kMostBinsPerKey = 48;
+    constexpr int32_t kFirst = kNeighbours + 4;  // the lowest bin's place; the hidden keys have place 0
+    table.bins.resize(weights.size());
+    int32_t* bins = table.bins.data();
+    const auto [lowest, highest, visible] = find_bins(binning, weights, sum, bins);
+    if (highest - lowest > kMostBinsPerKey * visible) return std::nullopt;
+    const auto offset = hn::Set(kInts, kFirst - lowest);
+    for (size_t j = 0; j < weights.size(); j += kLanes) {
+        const auto bin = hn::LoadU(kInts, bins + j);
+        hn::StoreU(hn::AndNot(hn::BroadcastSignBit(bin), bin + offset), kInts, bins + j);
+    }
+    const size_t length = (highest - lowest) / 16 * 16 + 16;
+    table.up_to.assign(kFirst + length + kNeighbours, 0);
+    if (table.by_bin.size() < kFirst + length) table.by_bin.resize(kFirst + length, CrowdCounter::kHidden);
+    int32_t* counts = table.up_to.data();
+#pragma GCC unroll 8
+    for (size_t j = 0; j < weights.size(); ++j) ++counts[bins[j]];
+    add_up(table.up_to);
+    find_multiplicities(counts + kFirst, std::span(table.by_bin).subspan(kFirst, length));
+    const float* by_bin = table.by_bin.data();
+#pragma GCC unroll 8
+    for (size_t j = 0; j < weights.size(); ++j) multiplicity[j] = by_bin[bins[j]];
+    return visible;
+}
+
+}  // namespace rankcheck::golden::HWY_NAMESPACE::crowds
+
+namespace rankcheck::golden::HWY_NAMESPACE {
+std::optional<int64_t> count_by_table(const Binning& binning, std::span<const float> weights, double sum,
+                                      CrowdTable& table, std::span<float> multiplicity) {
+    return crowds::count(binning, weights, sum, table, multiplicity);
+}
 }  // namespace rankcheck::golden::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace rankcheck::golden {
 
-HWY_EXPORT(bin_vectors);
-HWY_EXPORT(multiplicity_vectors);
+HWY_EXPORT(count_by_table);
 
-BinRange CrowdCounter::find_bins(const Binning& binning, std::span<const double> weights, double inverse) {
-    bins_.resize(weights.size());
-    return HWY_DYNAMIC_DISPATCH(bin_vectors)(binning, weights, inverse, bins_.data());
-}
-
-void CrowdCounter::find_multiplicities() {
-    HWY_DYNAMIC_DISPATCH(multiplicity_vectors)(&up_to_[kNeighbours + 1], by_bin_);
+std::optional<int64_t> CrowdCounter::count_in_table(const Binning& binning, std::span<const float> weights, double sum,
+                                                    std::span<float> multiplicity) {
+    return HWY_DYNAMIC_DISPATCH(count_by_table)(binning, weights, sum, table_, multiplicity);
 }
 
 }  // namespace rankcheck::golden

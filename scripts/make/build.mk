@@ -126,6 +126,7 @@ $(BUILD)/obj/%.o: %.cpp $(HOST_STAMP)
 
 # -MMD leaves out a header that is first read from within Highway's foreach_target.h.
 $(call objects,$(wildcard kernels/cpu/*.cpp)): $(wildcard kernels/cpu/*-inl.h)
+$(call objects,$(wildcard golden/block_*.cpp)): $(wildcard golden/*-inl.h)
 $(call objects,$(shell grep -l rounding_lanes.h $(VECTOR_SOURCES))): src/core/rounding_lanes.h
 
 $(BUILD)/obj/%.emulated.o: FIRST_FLAGS := $(EMULATED_FLAGS)

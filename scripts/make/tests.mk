@@ -28,8 +28,11 @@ sanitized-run: sim $(BUILD)/bin/unit-tests
 	ASAN_OPTIONS=detect_leaks=0 $(PYTEST) $(SIDE_BY_SIDE) -m sanitized --program rankcheck-sim
 
 CARDS ?= a100 l40s h100 b200
-test-false-alarms: all sim ## judge over 10,000 right results of random cases, on each emulated card (or those in CARDS)
-	for card in $(CARDS); do RANKCHECK_SIM_CARD=$$card $(PYTEST) -s -k test_random_cases --random-cases 180 || exit; done
+RANDOM_CASES = $(PYTEST)/test_random_cases.py -s --random-cases 190
+test-false-alarms: all sim ## judge 25,000 right results of random cases on each emulated card (or those in CARDS), and more on the CPU
+	$(RANDOM_CASES) -k 'not cuda'
+	seed=0; for card in $(CARDS); do for batch in 1 2 3 4 5; do \
+	    RANKCHECK_SIM_CARD=$$card $(RANDOM_CASES) -k cuda --random-seed $$((seed += 1000)) || exit; done; done
 
 # Unpacked and not installed, since Debian would start the server that comes with it.
 build/tools/promtool:

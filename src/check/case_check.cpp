@@ -5,6 +5,7 @@
 #include <boost/algorithm/string/join.hpp>
 
 #include "check/agreement.h"
+#include "core/huge_pages.h"
 
 namespace rankcheck {
 
@@ -84,7 +85,8 @@ std::vector<double> read_output(const StoredTensor& tensor, const OutputSpec& ou
                   printable(tensor.name()), stored.name, wanted.name,
                   bits ? ", or pass --dtype bf16 if these are its bits" : "");
     }
-    std::vector<double> values(elements(output.shape));
+    std::vector<double> values;
+    resize_in_huge_pages(values, elements(output.shape));
     tensor.read(0, values);
     return values;
 }

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "golden/attention_block.h"
+
 namespace rankcheck {
 
 const std::vector<KeyHelp>& Heads::keys() {
@@ -50,7 +52,7 @@ std::vector<InputSpec> Heads::inputs(const Description& description, const Shape
 }
 
 int64_t Heads::golden_bytes(int64_t kv_len) const {
-    return kv_len * (16 * dim + int64_t{1024} * omp_get_max_threads());
+    return kv_len * (16 * dim + 22 * golden::block_rows(kv_len) * omp_get_max_threads());
 }
 
 kernels::AttentionArgs Heads::kernel_args() const {

@@ -6,6 +6,7 @@
 
 #include "core/convert.h"
 #include "core/digest.h"
+#include "core/huge_pages.h"
 #include "core/parallel.h"
 
 namespace rankcheck {
@@ -24,6 +25,13 @@ double as_given_to_operator(const InputSpec& spec, double value) {
 void give_to_operator(const InputSpec& spec, std::span<const double> raw, std::span<float> values) {
     if (spec.dtype != DType::Bool && spec.dtype != DType::Int32) return round_array(spec.dtype, raw, values);
     for (size_t i = 0; i < raw.size(); ++i) values[i] = static_cast<float>(as_given_to_operator(spec, raw[i]));
+}
+
+bool all_finite_and_equal(std::span<const double> raw, std::span<const float> given) {
+    double gaps = 0;  // that between two infinities is NaN
+#pragma omp simd reduction(+ : gaps)
+    for (size_t i = 0; i < raw.size(); ++i) gaps += std::abs(raw[i] - given[i]);
+    return gaps == 0;
 }
 
 // Empty if the value will do.
@@ -73,7 +81,8 @@ void Inputs::read(std::string_view name, int rank, int64_t offset, std::span<flo
 
 std::vector<float> Inputs::whole(std::string_view name, int rank) const {
     const int64_t count = elements(spec(name, rank).shape);
-    std::vector<float> values(count);
+    std::vector<float> values;
+    resize_in_huge_pages(values, count);
     parallel_for(ceil_div(count, kBlock), [&](int64_t block) {
         read(name, rank, block * kBlock,
              std::span(values).subspan(block * kBlock, std::min(kBlock, count - block * kBlock)));
@@ -112,6 +121,7 @@ Names Inputs::check_files(int rank) const {
             file.read(offset, block);
             given.resize(block.size());
             give_to_operator(input, block, given);
+            if (all_finite_and_equal(block, given)) continue;
             const bool may_round = input.reading != InputSpec::Reading::Exact;
             for (int64_t i = 0; i < std::ssize(block); ++i) {
                 changed += given[i] != block[i] ? 1 : 0;

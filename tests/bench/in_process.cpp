@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "check/golden.h"
 #include "core/huge_pages.h"
 #include "core/random.h"
 #include "golden/attention.h"
@@ -46,6 +47,28 @@ void attention_golden(benchmark::State& state) {
     while (state.KeepRunning()) benchmark::DoNotOptimize(golden::attention(kProblem));
 }
 BENCHMARK(attention_golden)->Iterations(1);
+
+// From tensors in memory to the verdict on a right output.
+void attention_verdict(benchmark::State& state) {
+    const Shape shape = {1, 4096, 8, kHeadDim};
+    std::map<std::string, Bytes> bytes;
+    Tensors inputs;
+    for (const char* name : {"q", "k", "v"}) {
+        bytes[name] = pack(DType::Bf16, drawn(DType::Bf16, elements(shape), name));
+        inputs[name] = {{DType::Bf16, shape, bytes[name].data()}};
+    }
+    const Case source{.name = "bench", .op = "attention"};
+    static const Bytes kOut = [&] {
+        const std::vector<double> exact = Golden(source, inputs).of_rank(0).at("out").exact;
+        return pack(DType::Bf16, std::vector<float>(exact.begin(), exact.end()));
+    }();
+    while (state.KeepRunning()) {
+        if (Golden(source, inputs).check({{"out", {{DType::Bf16, shape, kOut.data()}}}}).status() != Status::Pass) {
+            state.SkipWithError("a right output did not pass");
+        }
+    }
+}
+BENCHMARK(attention_verdict)->Iterations(1);
 
 // Inputs are [token, head, channel] in bf16.
 void attention_kernel(benchmark::State& state, int q_len, int kv_len, int heads, int kv_heads, bool causal) {

@@ -56,6 +56,11 @@ def golden_command(programs):
     yield Line("The whole `golden` command", seconds, "PyTorch fp64", torch_attention("float64"), "0.5x", 0.5)
 
 
+def verdict(programs):
+    seconds = programs.call("attention_verdict")
+    yield Line("Golden and verdict in memory", seconds, "PyTorch fp64", torch_attention("float64"), "0.67x", 1 / 1.5)
+
+
 def wan(programs):
     seconds = programs.golden(q_len=75600, heads=5, head_dim=128, distinct_queries=256)
     dense = torch_attention("float64") * attention_flop(75600, 5) / attention_flop(4096, 8)
@@ -131,6 +136,7 @@ ROWS = {
     for row in (
         golden_values,
         golden_command,
+        verdict,
         wan,
         compare_cann,
         attention,

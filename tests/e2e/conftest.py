@@ -13,6 +13,7 @@ def pytest_addoption(parser):
     parser.addoption("--program", default="rankcheck", help="the program for the CPU backend")
     parser.addoption("--kills", type=int, default=8, help="runs to kill at random moments")
     parser.addoption("--random-cases", type=int, default=20, help="cases in each batch of test_random_cases")
+    parser.addoption("--random-seed", type=int, default=0, help="is added to the seed of each such batch")
     parser.addoption("--burns", type=int, default=8, help="random defects, and sound GPUs, in test_burn_campaign")
     parser.addoption("--drill", action="store_true", help="also run the drill on 16 hosts")
 

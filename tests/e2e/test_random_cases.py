@@ -16,6 +16,7 @@ def answer_may_vanish(case, row):
 
 def judge_batch(rc, request, backend, ranks, seed, *flags):
     count = request.config.getoption("--random-cases")
+    seed += request.config.getoption("--random-seed")
     cases = {case["name"]: case for case in Drawer(seed).cases(count, ranks)}
     run = rc.on(backend, "run", rc.cases(*cases.values()), "--seed", seed, "--keep", "none", *flags, ranks=ranks)
     rows = run.rows

@@ -3,6 +3,8 @@
 
 #include "core/random.h"
 #include "golden/attention.h"
+#include "golden/mantissas.h"
+#include "judge/bound_gate.h"
 #include "ops/data.h"
 #include "tests/unit/vector_targets.h"
 
@@ -46,7 +48,7 @@ AttentionProblem generated_problem(DType dtype, DataKind kind, Hiding hiding, in
 
 void expect_same_golden(const Expectation& fast, const Expectation& plain) {
     ASSERT_EQ(fast.shape, plain.shape);
-    for (size_t i = 0; i < plain.exact.size(); ++i) {
+    for (int64_t i = 0; i < std::ssize(plain.exact); ++i) {
         if (std::isinf(plain.bound[i])) {
             ASSERT_EQ(fast.bound[i], HUGE_VAL);
             continue;
@@ -57,9 +59,12 @@ void expect_same_golden(const Expectation& fast, const Expectation& plain) {
         }
         ASSERT_NEAR(fast.exact[i], plain.exact[i], 1e-7 * plain.bound[i]) << i;
         ASSERT_GE(fast.bound[i], plain.bound[i]) << i;
-        ASSERT_LE(fast.bound[i], plain.bound[i] * (1 + 1e-4)) << i;
-        ASSERT_NEAR(fast.drift[i], plain.drift[i], 1e-3 * plain.drift[i]) << i;
-        ASSERT_NEAR(fast.noise[i], plain.noise[i], 1e-3 * plain.noise[i]) << i;
+        // The products bound the light keys' terms from above.
+        ASSERT_LE(allowed_residual(fast, i), 2 * allowed_residual(plain, i)) << i;
+        ASSERT_GE(fast.drift[i], plain.drift[i] - 0.005 * (plain.drift[i] + plain.noise[i])) << i;
+        ASSERT_LE(fast.drift[i], plain.drift[i] + 0.06 * (plain.drift[i] + plain.noise[i])) << i;
+        ASSERT_GE(fast.noise[i], 0.999 * plain.noise[i]) << i;
+        ASSERT_LE(fast.noise[i], 1.15 * plain.noise[i]) << i;
     }
 }
 
@@ -80,6 +85,46 @@ TEST(FastAttention, GivesThePlainLoopsValuesAndLimitsOnEveryKindOfData) {
                 });
             }
         }
+    }
+}
+
+TEST(FastAttention, LongRowsOfCentredValuesGetLimitsWithinAFewPercentOfThePlainLoops) {
+    const AttentionProblem problem = generated_problem(DType::Bf16, DataKind::Normal, Hiding::Nothing, 4096, 64);
+    const Expectation plain = plain_attention(problem);
+    on_every_vector_target([&] {
+        const Expectation fast = attention(problem);
+        expect_same_golden(fast, plain);
+        double ratios = 0;
+        for (size_t i = 0; i < plain.noise.size(); ++i) ratios += fast.noise[i] / plain.noise[i];
+        EXPECT_LT(ratios / static_cast<double>(plain.noise.size()), 1.03);
+    });
+}
+
+// What a kernel that scales the weights by `factor` errs by at most, in the units of mantissa_share.
+double squared_steps(const std::vector<float>& weights, double factor) {
+    double steps = 0;
+    double squares = 0;
+    for (const double weight : weights) {
+        steps += std::pow(std::ldexp(1.0, std::ilogb(weight * factor)) / factor, 2);
+        squares += weight * weight;
+    }
+    return steps / squares;
+}
+
+TEST(Mantissas, TheShareHoldsForEveryFactorAndIsTightForSpreadWeights) {
+    for (const double deviation : {0.0, 0.02, 0.1, 0.3, 1.0}) {
+        std::vector<double> scores(1003);
+        Random(1, 0, "scores").normal(0, scores);
+        std::vector<float> weights;
+        weights.reserve(scores.size());
+        for (const double score : scores) weights.push_back(static_cast<float>(std::exp(deviation * score - 5)));
+        double most = 0;
+        for (int i = 0; i < 500; ++i) most = std::max(most, squared_steps(weights, std::exp2(i / 500.0)));
+        on_every_vector_target([&] {
+            const double share = mantissa_share(weights, 100);
+            EXPECT_GE(share, most) << deviation;
+            EXPECT_LE(share, 1.2 * most) << deviation;
+        });
     }
 }
 
