@@ -35,5 +35,5 @@ else ifneq ($(MAKECMDGOALS),help)
 ifeq ($(findstring -j,$(MAKEFLAGS) $(shell echo "$$MAKEFLAGS")),)
 MAKEFLAGS += -j$(shell nproc)
 endif
-include $(patsubst %,scripts/make/%.mk,find build tests plugins peers reports cluster package bench gpu)
+include $(patsubst %,scripts/make/%.mk,find build tests plugins peers python reports cluster package bench gpu)
 endif

@@ -6,9 +6,9 @@ packages=("$@")
 if ((${#packages[@]} == 0)); then
     packages=(
         g++ make pkg-config openmpi-bin libopenmpi-dev libhdf5-dev libfmt-dev libboost-program-options-dev
-        libtomlplusplus-dev nlohmann-json3-dev librandom123-dev libxxhash-dev liblzf-dev libhwy-dev
+        libtomlplusplus-dev nlohmann-json3-dev librandom123-dev libxxhash-dev liblzf-dev libzip-dev libhwy-dev
         libboost-context-dev libgtest-dev librapidcheck-dev python3-pytest python3-pytest-xdist python3-h5py python3-numpy
-        python3-jsonschema
+        python3-jsonschema python3-dev python3-venv
     )
 fi
 

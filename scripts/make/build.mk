@@ -14,7 +14,8 @@ INCLUDES := -I. -Isrc -Iinclude -I$(BUILD)/generated $(MPI_INCLUDES) $(HDF5_INCL
 LANGUAGE := -std=c++20 -fopenmp -ffp-contract=off -fPIC -fno-semantic-interposition
 COMPILE = $(CXX) $(LANGUAGE) $(WARNINGS) $(HEADER_WARNINGS) $(CXXFLAGS) $(FIRST_FLAGS) $(INCLUDES) $(CPPFLAGS) -MMD -MP -c $< -o $@
 LINK = $(CXX) $(LANGUAGE) $(CXXFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a %.so,$^)
-LIBS := -Wl,--as-needed $(HDF5_LIBS) $(MPI_LIBS) -lfmt -ltomlplusplus -lboost_program_options -lxxhash -llzf -lhwy -ldl
+LIBS := -Wl,--as-needed $(HDF5_LIBS) $(MPI_LIBS) -lfmt -ltomlplusplus -lboost_program_options -lxxhash -llzf -lzip -lhwy -ldl
+LIBRARY_LIBS := -lfmt -ltomlplusplus -lxxhash -lhwy
 
 # Kernels reinterpret bytes as vectors, as CUDA code does.
 EMULATED_FLAGS := -x c++ -Itests/sim/include -fno-strict-aliasing -Wno-unknown-pragmas
@@ -24,7 +25,7 @@ CUDA_HOST_SOURCES := kernels/cuda/device.cpp kernels/cuda/cublaslt.cpp src/comm/
 NO_CUDA_SOURCES := kernels/no_cuda.cpp src/comm/no_nccl.cpp
 CLI_SOURCES := $(wildcard src/cli/*.cpp)
 LIBRARY_SOURCES := $(filter-out $(CUDA_HOST_SOURCES) $(NO_CUDA_SOURCES), \
-    $(sort $(shell find src/core golden src/judge kernels src/ops src/check -name '*.cpp')))
+    $(sort $(shell find src/core src/cases golden src/judge kernels src/ops src/check -name '*.cpp')))
 COMMON_SOURCES := $(filter-out $(CUDA_HOST_SOURCES) $(NO_CUDA_SOURCES) $(CLI_SOURCES), \
     $(sort $(shell find src golden kernels -name '*.cpp')))
 KERNEL_SOURCES := $(wildcard kernels/cuda/*.cu)
@@ -87,7 +88,7 @@ library: $(LIBRARY) ## build build/lib/librankcheck.so, which judges in memory a
 
 # The program links the same objects. A symbol from outside the library's folders is an error here.
 $(LIBRARY): $(call objects,$(LIBRARY_SOURCES))
-	$(call step,link) $(LINK) -shared -Wl,-soname,$(@F),--no-undefined -lfmt -lxxhash -lhwy
+	$(call step,link) $(LINK) -shared -Wl,-soname,$(@F),--no-undefined $(LIBRARY_LIBS)
 
 PROGRAM_OBJECTS := $(CLI) $(COMMON) $(if $(HAVE_CUDA),$(CUDA_HOST) $(REAL_KERNELS),$(NO_CUDA))
 $(PROGRAM): $(PROGRAM_OBJECTS) $(LINK_STAMP)
@@ -138,11 +139,11 @@ $(BUILD)/obj/kernels/cuda/attention_mma.nvcc.o: NO_SPILLS := -Xptxas -warn-spill
 $(BUILD)/obj/%.nvcc.o: %.cu $(CUDA_STAMP)
 	$(call step,nvcc) $(NVCC) $(NVCC_FLAGS) $(NO_SPILLS) -MMD -MP -c $< -o $@
 
-SUITES := $(sort $(wildcard src/job/suites/*.toml))
+SUITES := $(sort $(wildcard src/cases/suites/*.toml))
 GENERATED := $(BUILD)/generated/default_limits.inc $(BUILD)/generated/suites.inc $(BUILD)/generated/mma_layouts.csv.inc
 
-$(call folder_objects,src-job): $(BUILD)/generated/suites.inc
-$(BUILD)/generated/suites.inc: $(SUITES) src/job/suites
+$(call folder_objects,src-cases): $(BUILD)/generated/suites.inc
+$(BUILD)/generated/suites.inc: $(SUITES) src/cases/suites
 	$(call step,text) for file in $(SUITES); do \
 	    printf '{"%s", R"toml(' "$$(basename "$$file" .toml)"; cat "$$file"; echo ')toml"},'; done >$@
 

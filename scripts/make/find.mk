@@ -1,7 +1,7 @@
 # Finds MPI, HDF5, CUDA and NCCL.
 
-# The library needs none of them.
-require = $(if $(filter library,$(MAKECMDGOALS)),$(if $(word 2,$(MAKECMDGOALS)),$(error $(1))),$(error $(1)))
+# The library and the Python package need none of them.
+require = $(if $(filter-out library extension wheel,$(or $(MAKECMDGOALS),all)),$(error $(1)))
 comma := ,
 rpath = $(addprefix -Wl$(comma)-rpath$(comma),$(abspath $(1)))
 

@@ -27,6 +27,11 @@ struct Assessment {
     bool has_figures() const { return measured && verdict.status != Status::Skipped; }
 };
 
+constexpr std::string_view kFigureHeads = "      mae       mse     cos_sim   limit table  verdict";
+
+// A line of the table under those heads.
+std::string figures_and_verdict(const Assessment& row);
+
 // Why it did not pass, as lines of text: the reasons, and indented under them the diagnosis, the worst elements and
 // the hint. `subject` opens each reason, as in "rank 2".
 Names explanation(const Assessment& row, const std::string& subject);

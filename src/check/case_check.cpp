@@ -91,6 +91,17 @@ std::vector<double> read_output(const StoredTensor& tensor, const OutputSpec& ou
     return values;
 }
 
+OutputValues read_outputs(const Plan& plan, int job_rank, const Expectations& golden, const OutputOpener& open) {
+    OutputValues values;
+    for (const OutputSpec& output : plan.outputs(job_rank)) {
+        const std::unique_ptr<StoredTensor> tensor = open(output, job_rank);
+        if (!tensor) continue;
+        values[output.name] =
+            read_output(*tensor, output, output.has_golden() ? golden.at(output.name).axes : output.axes);
+    }
+    return values;
+}
+
 CaseVerdict check_case(const Plan& plan, uint64_t seed, const GoldenSource& golden, const OutputOpener& open,
                        const Rules& rules) {
     CaseVerdict verdict;
@@ -102,13 +113,7 @@ CaseVerdict check_case(const Plan& plan, uint64_t seed, const GoldenSource& gold
         int failed = 0;
         for (int rank = first; rank < first + plan.ranks(); ++rank) {
             const Expectations& expectations = golden(rank);
-            OutputValues values;
-            for (const OutputSpec& output : plan.outputs(rank)) {
-                const std::unique_ptr<StoredTensor> tensor = open(output, rank);
-                if (!tensor) continue;
-                values[output.name] =
-                    read_output(*tensor, output, output.has_golden() ? expectations.at(output.name).axes : output.axes);
-            }
+            const OutputValues values = read_outputs(plan, rank, expectations, open);
             const std::vector<Assessment> rows = check_rank(plan, inputs, rank, expectations, values, own_rules);
             verdict.rows.insert(verdict.rows.end(), rows.begin(), rows.end());
             if (!plan.type().same_on_all_ranks) continue;

@@ -26,6 +26,9 @@ CaseVerdict check_case(const Plan& plan, uint64_t seed, const GoldenSource& gold
 // Refuses a tensor of another shape, or of a type that cannot hold every value of the output's.
 std::vector<double> read_output(const StoredTensor& tensor, const OutputSpec& output, const Names& axes);
 
+// Those of a rank's outputs that were given.
+OutputValues read_outputs(const Plan& plan, int job_rank, const Expectations& golden, const OutputOpener& open);
+
 // For each rank that failed, the diagnosis of its first failing output.
 using Failures = std::map<int, Diagnosis>;
 

@@ -1,6 +1,7 @@
 #include "check/golden.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/rank_pattern.h"
 
@@ -26,43 +27,48 @@ class ViewedTensor final : public StoredTensor {
     const std::byte* data_;
 };
 
-std::string pattern_for(const std::string& tensor) {
-    return tensor + " of rank {rank}";
+// What a message calls a tensor.
+std::string pattern_for(const std::string& tensor, size_t ranks) {
+    return ranks == 1 ? tensor : tensor + " of rank {rank}";
 }
 
-// A Plan finds its inputs by names with {rank} in them, so each tensor gets one.
-Plan plan_over(Case source, const Tensors& inputs) {
+}  // namespace
+
+Plan plan_in_memory(Case source, const Tensors& inputs) {
     source.inputs = {.origin = source.keys.origin};
     std::map<std::string, TensorView> views;
     std::map<std::string, int> counts;
     for (const auto& [name, tensors] : inputs) {
-        source.inputs.set(name, {.kind = Value::Kind::Text, .text = pattern_for(name), .origin = source.keys.origin});
-        counts[pattern_for(name)] = static_cast<int>(tensors.size());
-        for (int rank = 0; rank < std::ssize(tensors); ++rank) {
-            views[name_for_rank(pattern_for(name), rank)] = tensors[rank];
-        }
+        const std::string pattern = pattern_for(name, tensors.size());
+        source.inputs.set(name, {.kind = Value::Kind::Text, .text = pattern, .origin = source.keys.origin});
+        counts[pattern] = static_cast<int>(tensors.size());
+        for (int rank = 0; rank < std::ssize(tensors); ++rank) views[name_for_rank(pattern, rank)] = tensors[rank];
     }
     const auto open = [views](const std::string& name, const TensorHints&) -> std::unique_ptr<StoredTensor> {
         if (!views.contains(name)) bad_input("{} was not given", printable(name));
         return std::make_unique<ViewedTensor>(name, views.at(name));
     };
-    return {
-        std::move(source), {open, [counts](const std::string& pattern) { return counts.at(pattern); }}, std::nullopt};
+    Plan plan(std::move(source), {open, [counts](const std::string& pattern) { return counts.at(pattern); }},
+              std::nullopt);
+    for (const auto& [name, tensors] : inputs) {
+        if (std::ssize(tensors) == plan.ranks()) continue;
+        bad_input("the input '{}' has {}, but the case has {}", name, plural(tensors.size(), "tensor"),
+                  plural(plan.ranks(), "rank"));
+    }
+    return plan;
 }
 
-}  // namespace
-
-Golden::Golden(Case source, const Tensors& inputs, uint64_t seed)
-    : plan_(plan_over(std::move(source), inputs)), seed_(seed) {
-    for (const auto& [name, tensors] : inputs) {
-        if (std::ssize(tensors) == plan_.ranks()) continue;
-        bad_input("the input '{}' has {}, but the case has {}", name, plural(tensors.size(), "tensor"),
-                  plural(plan_.ranks(), "rank"));
+Golden::Golden(Plan plan, uint64_t seed, std::optional<std::vector<int>> ranks)
+    : plan_(std::move(plan)), seed_(seed), ranks_(ranks.value_or(std::vector<int>(plan_.ranks()))) {
+    if (!ranks) std::iota(ranks_.begin(), ranks_.end(), 0);
+    for (int rank = 0; rank < plan_.ranks(); ++rank) {
+        const Names found = plan_.check_inputs(rank);
+        if (notes_.empty()) notes_ = found;
     }
-    for (int rank = 0; rank < plan_.ranks(); ++rank) plan_.check_inputs(rank);
-    const Inputs all = plan_.inputs(seed, 0);
-    for (int rank = 0; rank < (plan_.type().same_on_all_ranks ? 1 : plan_.ranks()); ++rank) {
-        goldens_.push_back(plan_.expect(all, rank));
+    const Inputs all = inputs();
+    for (const int rank : ranks_) {
+        const int own = plan_.type().same_on_all_ranks ? 0 : rank;
+        if (!goldens_.contains(own)) goldens_[own] = plan_.expect(all, own);
     }
 }
 
@@ -75,10 +81,19 @@ CaseVerdict Golden::check(const Tensors& outputs, const Rules& rules) const {
     }
     const auto open = [&](const OutputSpec& output, int rank) -> std::unique_ptr<StoredTensor> {
         if (!outputs.contains(output.name)) return nullptr;
-        return std::make_unique<ViewedTensor>(name_for_rank(pattern_for(output.name), rank),
+        return std::make_unique<ViewedTensor>(name_for_rank(pattern_for(output.name, plan_.ranks()), rank),
                                               outputs.at(output.name)[rank]);
     };
-    return check_case(plan_, seed_, std::bind_front(&Golden::of_rank, this), open, rules);
+    if (std::ssize(ranks_) == plan_.ranks()) {
+        return check_case(plan_, seed_, std::bind_front(&Golden::of_rank, this), open, rules);
+    }
+    CaseVerdict verdict;
+    for (const int rank : ranks_) {
+        const OutputValues values = read_outputs(plan_, rank, of_rank(rank), open);
+        std::ranges::move(check_rank(plan_, inputs(), rank, of_rank(rank), values, rules),
+                          std::back_inserter(verdict.rows));
+    }
+    return verdict;
 }
 
 }  // namespace rankcheck

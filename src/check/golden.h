@@ -16,22 +16,33 @@ struct TensorView {
 using Tensors = std::map<std::string, std::vector<TensorView>>;
 
 // Every complaint about the case or a tensor is an Error with ExitCode::BadInput.
+
+// The values of `inputs` must outlive the plan. The rank count is the case's `ranks`, else that of the inputs, else 1.
+Plan plan_in_memory(Case source, const Tensors& inputs);
+
 class Golden {
   public:
-    // Computes every rank's golden. The values of `inputs` must outlive it; without any, they are generated from
-    // `seed`. The rank count is the case's `ranks`, else that of the inputs, else 1.
-    explicit Golden(Case source, const Tensors& inputs = {}, uint64_t seed = 1);
+    // Computes the golden of each of `ranks`, or by default of all. Inputs that the plan lacks come from `seed`.
+    Golden(Plan plan, uint64_t seed, std::optional<std::vector<int>> ranks = {});
+    explicit Golden(Case source, const Tensors& inputs = {}, uint64_t seed = 1)
+        : Golden(plan_in_memory(std::move(source), inputs), seed) {}
 
     const Plan& plan() const { return plan_; }
     Inputs inputs() const { return plan_.inputs(seed_, 0); }
-    const Expectations& of_rank(int rank) const { return goldens_[plan_.type().same_on_all_ranks ? 0 : rank]; }
+    const Expectations& of_rank(int rank) const { return goldens_.at(plan_.type().same_on_all_ranks ? 0 : rank); }
 
+    // A warning for each input whose values are changed by rounding.
+    const Names& notes() const { return notes_; }
+
+    // Takes the outputs of all ranks. With the goldens of only some, it judges those and names no suspect.
     CaseVerdict check(const Tensors& outputs, const Rules& rules = {}) const;
 
   private:
     Plan plan_;
     uint64_t seed_;
-    std::vector<Expectations> goldens_;
+    std::vector<int> ranks_;
+    std::map<int, Expectations> goldens_;
+    Names notes_;
 };
 
 }  // namespace rankcheck

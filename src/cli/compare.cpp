@@ -8,7 +8,8 @@ namespace {
 
 CompareOptions read_compare_options(const Options& options) {
     const Names& words = options.positional();
-    if (words.size() < 2 || !is_folder(words[0])) options.expect_positional({"GOLDEN", "ACTUAL"});
+    const bool saved = words.size() == 1 && is_saved_case(words[0]);
+    if (!saved && (words.size() < 2 || !is_folder(words[0]))) options.expect_positional({"GOLDEN", "ACTUAL"});
     CompareOptions compare{.command = options.command(),
                            .golden = words[0],
                            .actual = {words.begin() + 1, words.end()},

@@ -22,8 +22,11 @@ struct CompareOptions {
     std::string out;
 };
 
+// Whether Python's `report.save` wrote the folder. It then holds outputs too, and `actual` may be empty.
+bool is_saved_case(const std::string& folder);
+
 // Against a case folder, by the gate that `run` uses.
-ExitCode compare_with_case(const CompareOptions& options);
+ExitCode compare_with_case(CompareOptions options);
 
 // Against a plain file, which has no bound. Neither file is held in memory.
 ExitCode compare_with_file(const CompareOptions& options);

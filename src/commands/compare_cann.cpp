@@ -11,7 +11,7 @@
 #include "core/parallel.h"
 #include "core/rank_pattern.h"
 #include "io/array_file.h"
-#include "io/case_file.h"
+#include "cases/case_file.h"
 #include "io/file.h"
 #include "io/tensor_reader.h"
 #include "job/machine.h"

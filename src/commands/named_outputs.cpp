@@ -73,8 +73,8 @@ NamedOutputs find_outputs(const Plan& plan, const CompareOptions& options) {
         if (!names.contains(output.name)) {
             if (!output.has_golden()) continue;
             bad_input(
-                "the output '{0}' is missing; add {0}=FILE beside OUTPUT=FILE for the others, or give one safetensors "
-                "or HDF5 file that holds them all by name",
+                "the output '{0}' is missing; add {0}=FILE beside OUTPUT=FILE for the others, or give one safetensors, "
+                ".npz or HDF5 file that holds them all by name",
                 output.name);
         }
         // --shape is the first output's, and --dtype that of the outputs in the case's type.

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "core/cores.h"
-#include "io/case_file.h"
+#include "cases/case_file.h"
 #include "io/out_folder.h"
 #include "job/machine.h"
 #include "trial/goldens.h"

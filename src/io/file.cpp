@@ -162,8 +162,4 @@ std::string absolute_path(const std::string& path) {
     return fs::absolute(path).string();
 }
 
-std::string beside(const std::string& file, const std::string& path) {
-    return (fs::path(file).parent_path() / path).string();
-}
-
 }  // namespace rankcheck

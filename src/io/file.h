@@ -30,7 +30,4 @@ bool is_folder(const std::string& path);
 bool exists(const std::string& path);
 std::string absolute_path(const std::string& path);
 
-// `path` as seen from the working folder, if it is relative to the folder of `file`.
-std::string beside(const std::string& file, const std::string& path);
-
 }  // namespace rankcheck

@@ -31,6 +31,9 @@ InputFile::InputFile(const std::string& path, Access access) : path_(path) {
     }
 }
 
+InputFile::InputFile(std::string name, Bytes content)
+    : path_(std::move(name)), size_(std::ssize(content)), content_(std::move(content)) {}
+
 InputFile::~InputFile() {
     if (mapping_ != nullptr) munmap(mapping_, size_);
     if (descriptor_ >= 0) close(descriptor_);
@@ -38,8 +41,8 @@ InputFile::~InputFile() {
 
 void InputFile::read(int64_t offset, std::span<std::byte> bytes) const {
     if (offset > size_ - std::ssize(bytes)) bad_input("{} is cut short", printable(path_));
-    if (mapping_ != nullptr) {
-        std::copy_n(mapping_ + offset, bytes.size(), bytes.begin());
+    if (descriptor_ < 0) {
+        std::copy_n((mapping_ != nullptr ? mapping_ : content_.data()) + offset, bytes.size(), bytes.begin());
         return;
     }
     while (!bytes.empty()) {

@@ -14,6 +14,8 @@ namespace rankcheck {
 class InputFile {
   public:
     InputFile(const std::string& path, Access access);
+    // A file that was unpacked into memory.
+    InputFile(std::string name, Bytes content);
     ~InputFile();
     InputFile(const InputFile&) = delete;
     InputFile& operator=(const InputFile&) = delete;
@@ -33,6 +35,7 @@ class InputFile {
     int64_t size_ = 0;
     int descriptor_ = -1;
     std::byte* mapping_ = nullptr;
+    Bytes content_;
 };
 
 }  // namespace rankcheck

@@ -12,38 +12,8 @@
 namespace rankcheck {
 namespace {
 
-constexpr int64_t kLengthBytes = 8;
 constexpr uint64_t kLargestIndex = uint64_t{16} << 20;
 constexpr std::string_view kMetadata = "__metadata__";
-
-constexpr std::array<std::pair<std::string_view, DType>, 19> kSafetensorsTypes = {{
-    {"F64", DType::Fp64},
-    {"F32", DType::Fp32},
-    {"F16", DType::Fp16},
-    {"BF16", DType::Bf16},
-    {"F8_E4M3", DType::Fp8E4M3},
-    {"F8_E5M2", DType::Fp8E5M2},
-    {"F8_E4M3FNUZ", DType::Fp8E4M3Fnuz},
-    {"F8_E5M2FNUZ", DType::Fp8E5M2Fnuz},
-    {"F8_E8M0", DType::Fp8E8M0},
-    {"F4", DType::Fp4E2M1},
-    {"I8", DType::Int8},
-    {"I16", DType::Int16},
-    {"I32", DType::Int32},
-    {"I64", DType::Int64},
-    {"U8", DType::Uint8},
-    {"U16", DType::Uint16},
-    {"U32", DType::Uint32},
-    {"U64", DType::Uint64},
-    {"BOOL", DType::Bool},
-}};
-
-std::string_view safetensors_code(DType dtype) {
-    for (const auto& [code, each] : kSafetensorsTypes) {
-        if (each == dtype) return code;
-    }
-    return "";
-}
 
 struct Listed {
     std::optional<std::string> dtype;
@@ -118,21 +88,21 @@ struct Index {
 
 Index read_index(const InputFile& file) {
     const std::string name = printable(file.path());
-    if (file.size() < kLengthBytes + 2) bad_input("{} is cut short: it has only {} bytes", name, file.size());
+    if (file.size() < kSafetensorsLengthBytes + 2) bad_input("{} is cut short: it has only {} bytes", name, file.size());
     uint64_t length = 0;
     file.read(0, std::as_writable_bytes(std::span(&length, 1)));
-    if (file.text(kLengthBytes, 1) != "{") bad_input("{} is not a safetensors file", name);
+    if (file.text(kSafetensorsLengthBytes, 1) != "{") bad_input("{} is not a safetensors file", name);
     if (length > kLargestIndex) {
         bad_input("{} claims a header of {} bytes; the limit is {}", name, length, kLargestIndex);
     }
-    const int64_t data_start = kLengthBytes + static_cast<int64_t>(length);
+    const int64_t data_start = kSafetensorsLengthBytes + static_cast<int64_t>(length);
     if (data_start > file.size()) bad_input("{} is cut short inside its header", name);
 
     const auto damaged = [&](const std::string& why) {
         bad_input("{} has a damaged safetensors header: {}", name, why);
     };
     IndexReader reader;
-    if (!nlohmann::json::sax_parse(file.text(kLengthBytes, data_start - kLengthBytes), &reader)) {
+    if (!nlohmann::json::sax_parse(file.text(kSafetensorsLengthBytes, data_start - kSafetensorsLengthBytes), &reader)) {
         damaged(reader.trouble);
     }
     std::vector<Shape> ranges;
@@ -177,25 +147,6 @@ std::unique_ptr<StoredTensor> open_safetensors(std::unique_ptr<InputFile> file, 
     return open_array(
         std::move(file), {name, *listed.shape, stated_or_declared(type->second, hints.dtype)},
         {.offset = index.data_start + offsets[0], .packed = info(type->second).bits == 4, .access = hints.access});
-}
-
-bool safetensors_holds(DType dtype) {
-    return info(dtype).bits >= 8 && !safetensors_code(dtype).empty();
-}
-
-std::string safetensors_header(const std::vector<StoredTensor::Header>& tensors) {
-    nlohmann::json index = nlohmann::json::object();
-    int64_t end = 0;
-    for (const StoredTensor::Header& tensor : tensors) {
-        const int64_t begin = std::exchange(end, end + elements(tensor.shape) * size_of(tensor.dtype));
-        index[tensor.name] = {
-            {"dtype", safetensors_code(tensor.dtype)}, {"shape", tensor.shape}, {"data_offsets", Shape{begin, end}}};
-    }
-    std::string text = index.dump();
-    text.resize(ceil_div(std::ssize(text), kLengthBytes) * kLengthBytes, ' ');
-    std::string length(kLengthBytes, '\0');
-    store(DType::Uint64, length.data(), 0, static_cast<double>(text.size()));
-    return length + text;
 }
 
 }  // namespace rankcheck

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/safetensors_header.h"
 #include "core/text.h"
 #include "io/input_file.h"
 
@@ -15,11 +16,5 @@ Names safetensors_names(const InputFile& file);
 // `tensor` is one of those names.
 std::unique_ptr<StoredTensor> open_safetensors(std::unique_ptr<InputFile> file, const std::string& tensor,
                                                const TensorHints& hints);
-
-// Whether the format has the type, in whole bytes.
-bool safetensors_holds(DType dtype);
-
-// The header of a file that holds these tensors, row-major and in this order.
-std::string safetensors_header(const std::vector<StoredTensor::Header>& tensors);
 
 }  // namespace rankcheck

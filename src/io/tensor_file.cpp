@@ -8,16 +8,18 @@
 #include "io/file.h"
 #include "io/hdf5_tensor.h"
 #include "io/npy.h"
+#include "io/npz.h"
 #include "io/safetensors.h"
 
 namespace rankcheck {
 namespace {
 
-enum class Format { Npy, Safetensors, Hdf5, Raw, Unknown };
+enum class Format { Npy, Npz, Safetensors, Hdf5, Raw, Unknown };
 
 Format format_by_extension(const std::string& path) {
     const std::string extension = boost::to_lower_copy(std::filesystem::path(path).extension().string());
     if (extension == ".npy") return Format::Npy;
+    if (extension == ".npz") return Format::Npz;
     if (extension == ".safetensors") return Format::Safetensors;
     if (contains({".h5", ".hdf5", ".hdf"}, extension)) return Format::Hdf5;
     return contains({".bin", ".raw", ".dat"}, extension) ? Format::Raw : Format::Unknown;
@@ -25,10 +27,6 @@ Format format_by_extension(const std::string& path) {
 
 // PyTorch gives its pickles the extension .bin too.
 void refuse_pickle(const InputFile& file, const std::string& start) {
-    if (start.starts_with("PK\3\4")) {
-        bad_input("{} is a zip archive (.npz or a PyTorch pickle); save one array with numpy.save, or use safetensors",
-                  printable(file.path()));
-    }
     const bool protocol = start.size() > 2 && start[0] == '\x80' && start[1] >= 2 && start[1] <= 5;
     if (protocol &&
         (file.text(file.size() - 1, 1) == "." || start.find("\x8a\x0a\x6c\xfc\x9c\x46") != std::string::npos)) {
@@ -51,9 +49,11 @@ Format format_of(const InputFile& file, const TensorHints& hints) {
     if (const std::optional<Format> format = format_by_content(file)) return *format;
     const Format named = format_by_extension(file.path());
     const bool raw = named == Format::Raw || (named == Format::Unknown && hints.dtype);
-    // Raw values may happen to begin like a pickle, so a file of exactly the declared size is taken as raw.
+    // Raw values may happen to begin like a pickle or an archive, so a file of exactly the declared size is taken as raw.
     const bool exact = hints.dtype && hints.shape && elements(*hints.shape) * size_of(*hints.dtype) == file.size();
-    if (!raw || !exact) refuse_pickle(file, file.text(0, 32));
+    if (raw && exact) return Format::Raw;
+    if (file.text(0, 32).starts_with(kZipMagic)) return Format::Npz;
+    refuse_pickle(file, file.text(0, 32));
     return raw ? Format::Raw : named;
 }
 
@@ -79,12 +79,13 @@ std::unique_ptr<StoredTensor> open_in_format(const TensorName& name, const Tenso
         if (!tensor) bad_input("{} changed while it was being read", printable(name.file));
         return tensor;
     }
+    if (format == Format::Npz) return open_npz(name.file, chosen_tensor(name, npz_names(name.file)), hints);
     if (format == Format::Safetensors) {
         const std::string tensor = chosen_tensor(name, safetensors_names(*file));
         return open_safetensors(std::move(file), tensor, hints);
     }
     if (format == Format::Unknown) {
-        bad_input("{} is not a .npy, safetensors or HDF5 file; if it holds raw values, {}", printable(name.file),
+        bad_input("{} is not a .npy, .npz, safetensors or HDF5 file; if it holds raw values, {}", printable(name.file),
                   hints.how_to_declare);
     }
     if (!name.tensor.empty()) {
@@ -109,7 +110,8 @@ TensorName split_tensor_name(const std::string& name) {
 
 bool holds_named_tensors(const std::string& path) {
     if (!exists(path) || is_folder(path)) return false;
-    return format_by_content(InputFile(path, Access::Sequential)).value_or(Format::Npy) != Format::Npy;
+    const Format otherwise = format_by_extension(path) == Format::Npz ? Format::Npz : Format::Npy;
+    return format_by_content(InputFile(path, Access::Sequential)).value_or(otherwise) != Format::Npy;
 }
 
 Names tensor_names(const std::string& path) {
@@ -118,6 +120,7 @@ Names tensor_names(const std::string& path) {
     if (format == Format::Npy || format == Format::Raw) {
         bad_input("{} holds one tensor without a name; leave out what follows the colon", printable(path));
     }
+    if (format == Format::Npz) return npz_names(path);
     return format == Format::Hdf5 ? hdf5_dataset_names(path) : safetensors_names(file);
 }
 

@@ -21,9 +21,9 @@ struct TensorName {
 // colons too.
 TensorName split_tensor_name(const std::string& name);
 
-// Whether this is an HDF5 or a safetensors file. False if there is no such file.
+// Whether this is an HDF5, .npz or safetensors file. False if there is no such file.
 bool holds_named_tensors(const std::string& path);
-// The names of the tensors in an HDF5 or a safetensors file.
+// The names of the tensors in an HDF5, .npz or safetensors file.
 Names tensor_names(const std::string& path);
 
 }  // namespace rankcheck

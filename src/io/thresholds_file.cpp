@@ -4,7 +4,7 @@
 #include <boost/algorithm/string/join.hpp>
 
 #include "io/file.h"
-#include "io/toml.h"
+#include "cases/toml.h"
 #include "ops/registry.h"
 
 namespace rankcheck {

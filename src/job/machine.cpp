@@ -10,6 +10,7 @@
 #include "core/cores.h"
 #include "job/allocation.h"
 #include "job/gpu_choice.h"
+#include "core/host_memory.h"
 #include "job/node.h"
 #include "kernels/device_errors.h"
 #include "plugin/library.h"

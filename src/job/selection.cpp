@@ -8,10 +8,10 @@
 #include <map>
 #include <set>
 
-#include "io/case_file.h"
+#include "cases/case_file.h"
 #include "io/file.h"
 #include "io/tensor_reader.h"
-#include "io/toml.h"
+#include "cases/toml.h"
 
 namespace rankcheck {
 namespace {

@@ -2,20 +2,12 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 #include <vector>
 
+#include "cases/suites.h"
 #include "ops/plan.h"
 
 namespace rankcheck {
-
-struct Suite {
-    std::string_view name;
-    std::string_view text;  // a case file whose first line is a comment that says what it is for
-};
-
-// The files of src/job/suites/, built into the program.
-const std::vector<Suite>& suites();
 
 struct Selection {
     Names sources;   // suites and case files; without any, one case of `op`, or else the acceptance suite

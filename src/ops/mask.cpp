@@ -16,7 +16,7 @@ std::optional<Mask> Mask::read(const Description& description, const Shape& full
     if (from_file) {
         for (const char* key : {"mask", "mask_shape"}) {
             if (keys.has(key)) {
-                keys.fail(key, "{} describes a generated mask, but [case.inputs] names one; leave it out", key);
+                keys.fail(key, "{} describes a generated mask, but one is among the inputs; leave it out", key);
             }
         }
         const StoredTensor& file = description.files.get("mask", 0);

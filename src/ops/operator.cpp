@@ -13,7 +13,7 @@ int64_t Description::extent(std::string_view key, int64_t fallback, std::optiona
 int64_t Description::implied_extent(std::string_view key, int64_t fallback, std::optional<int64_t> from_files) const {
     const int64_t value = keys.integer(key, from_files.value_or(fallback), 1);
     if (from_files && value != *from_files) {
-        keys.fail(key, "{} is {}, but the input files make it {}; leave the key out", key, value, *from_files);
+        keys.fail(key, "{} is {}, but the inputs make it {}; leave the key out", key, value, *from_files);
     }
     return value;
 }

@@ -20,7 +20,7 @@ bool check_input_names(const OperatorType& type, const InputFiles& files) {
     if (given == type.inputs.end()) return false;
     for (const std::string& name : type.inputs) {
         if (!files.has(name)) {
-            files.keys().fail(*given, "[case.inputs] names {} but not {}; give all of {}", *given, name,
+            files.keys().fail(*given, "the inputs have {} but not {}; give all of {}", *given, name,
                               boost::join(type.inputs, ", "));
         }
     }

@@ -115,10 +115,10 @@ class QuantAllReduce final : public Operator {
             keys.fail("algorithm", "algorithm must be oneshot for {}", format_ ? "prequantized input" : "format none");
         }
         if (files.has("scales") && !prequantized_) {
-            keys.fail("prequantized", "prequantized is false, but [case.inputs] names scales");
+            keys.fail("prequantized", "prequantized is false, but scales are among the inputs");
         }
         if (prequantized_ && files.has("x") != files.has("scales")) {
-            keys.fail("prequantized", "prequantized input needs both x and scales in [case.inputs], or neither");
+            keys.fail("prequantized", "prequantized input needs both x and scales as inputs, or neither");
         }
     }
 

@@ -65,7 +65,7 @@ Shards::Shards(const Description& description, const std::string& input, int64_t
         const std::vector<int64_t> found = shards_of_files(description, input, extra_rows);
         if (!lengths.empty() && lengths != found) {
             keys.fail(keys.has("shards") ? "shards" : "shard_len",
-                      "the input files have shards of {} tokens; leave the key out", to_string(found));
+                      "the inputs have shards of {} tokens; leave the key out", to_string(found));
         }
         lengths = found;
     }

@@ -88,21 +88,6 @@ std::string best_rate(const RunResult& run, std::optional<double> RankResult::*r
     return best == 0 ? "" : fmt::format("{:.3g} {} ({})", best, unit, printable(name));
 }
 
-std::string figures_and_verdict(const RankResult& row) {
-    if (!row.has_figures()) {
-        return fmt::format("{0:>9} {0:>9} {0:>11} {0:>7} {0:>5}  {1}", "-", row.measured ? "skipped" : "FAIL");
-    }
-    const Verdict& verdict = row.verdict;
-    const double ratio = row.rule_ratio.value_or(verdict.ratios.largest());
-    return fmt::format("{:>9.2e} {:>9.2e} {:>11.8f} {:>7} {:>5}  {}", std::abs(verdict.metrics.mae),
-                       std::abs(verdict.metrics.mse),
-                       std::isnan(verdict.metrics.cos_sim) ? NAN : verdict.metrics.cos_sim,
-                       ratio < 100 ? fmt::format("{:.2f}", ratio) : ">100", verdict.table_pass ? "pass" : "fail",
-                       verdict.status == Status::Pass   ? "pass"
-                       : verdict.status == Status::Fail ? "FAIL"
-                                                        : "UNCHECKED");
-}
-
 }  // namespace
 
 std::string terminal_header(const RunInfo& info, size_t name_width) {
@@ -123,8 +108,7 @@ std::string terminal_header(const RunInfo& info, size_t name_width) {
     if (info.plugin) text += fmt::format("plugin: {} ({})\n", info.plugin->name, printable(info.plugin->path));
     if (!info.note.empty()) text += fmt::format("note: {}\n", info.note);
     if (!info.inject.empty()) text += fmt::format("INJECTED FAULT: {}\n", printable(info.inject));
-    return text + fmt::format("\n{:<{}} {:>4} {:>5} {:>9} {:>9} {:>11} {:>7} {:>5}  verdict\n", "case", name_width,
-                              "rank", "dtype", "mae", "mse", "cos_sim", "limit", "table");
+    return text + fmt::format("\n{:<{}} {:>4} {:>5} {}\n", "case", name_width, "rank", "dtype", kFigureHeads);
 }
 
 std::string terminal_rows(const CaseResult& result, size_t name_width) {

@@ -3,7 +3,7 @@
 #include "core/keys.h"
 #include "core/unit.h"
 #include "io/file.h"
-#include "io/toml.h"
+#include "cases/toml.h"
 
 namespace rankcheck {
 namespace {

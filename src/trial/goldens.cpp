@@ -3,7 +3,7 @@
 #include <sstream>
 
 #include "core/digest.h"
-#include "io/case_file.h"
+#include "cases/case_file.h"
 #include "io/file.h"
 
 namespace rankcheck {

@@ -5,7 +5,7 @@
 #include <fstream>
 
 #include "core/rank_pattern.h"
-#include "io/case_file.h"
+#include "cases/case_file.h"
 #include "io/file.h"
 #include "io/out_folder.h"
 #include "io/rank_file.h"

@@ -9,7 +9,7 @@ import random
 import sys
 from pathlib import Path
 
-SUITE = Path(__file__).parents[3] / "src/job/suites/attention.toml"
+SUITE = Path(__file__).parents[3] / "src/cases/suites/attention.toml"
 MARK = (
     "# The rest is written by `make feature-pairs`. "
     "Every two features, kinds of data and edge sizes meet in some case.\n"

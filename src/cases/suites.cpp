@@ -1,4 +1,4 @@
-#include "job/selection.h"
+#include "cases/suites.h"
 
 namespace rankcheck {
 

@@ -1,11 +1,11 @@
-#include "io/case_file.h"
+#include "cases/case_file.h"
 
 #include <boost/algorithm/string/case_conv.hpp>
 #include <boost/algorithm/string/replace.hpp>
+#include <filesystem>
 
 #include "core/keys.h"
-#include "io/file.h"
-#include "io/toml.h"
+#include "cases/toml.h"
 
 namespace rankcheck {
 namespace {
@@ -83,7 +83,8 @@ std::vector<Case> cases_of_entry(Value entry, const std::string& path, const Val
     if (base.name.empty()) base.name = boost::to_lower_copy(base.op);
     base.inputs = take_table(entry, keys, "inputs");
     base.arithmetic = take_table(entry, keys, "arithmetic");
-    for (Value& input : base.inputs.items) input.text = beside(path, file_of(input, base));
+    const std::filesystem::path folder = std::filesystem::path(path).parent_path();
+    for (Value& input : base.inputs.items) input.text = folder / file_of(input, base);
     Value sweep = take_table(entry, keys, "sweep");
     for (Value& axis : sweep.items) {
         if (const Value* value = pinned.find(axis.key)) axis.items = {*value};
@@ -115,7 +116,7 @@ std::string case_file_text(const Case& source, const std::string& keys) {
     std::string text = fmt::format("[[case]]\nname = {}\n{}", Value::of_text(source.name).toml(), keys);
     Value inputs = source.inputs;
     for (Value& input : inputs.items) {
-        input.text = absolute_path(input.text);
+        input.text = std::filesystem::absolute(input.text);
         if (input.kind == Value::Kind::Table) input.set("file", Value::of_text(input.text));
     }
     return inputs.items.empty() ? text : text + fmt::format("inputs = {}\n", inputs.toml());

@@ -1,4 +1,4 @@
-#include "io/toml.h"
+#include "cases/toml.h"
 
 #include <toml++/toml.h>
 

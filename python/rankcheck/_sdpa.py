@@ -1,0 +1,65 @@
+"""A call of PyTorch's scaled_dot_product_attention, as a case of the attention operator."""
+
+import sys
+from typing import Any
+
+from ._golden import golden
+from ._report import Report
+
+
+def _with_four_axes(tensor: Any, leading: tuple[int, ...], heads: int | None = None) -> Any:
+    """[batch, heads, rows, columns], with all the axes before the heads as one."""
+    tensor = tensor[(None,) * (len(leading) + 3 - tensor.dim())]
+    return tensor.expand(*leading, heads or -1, -1, -1).reshape(-1, heads or tensor.shape[-3], *tensor.shape[-2:])
+
+
+def _mask_of(mask: Any, leading: tuple[int, ...]) -> Any:
+    """An axis that was only expanded is not copied."""
+    mask = mask[tuple(slice(0, 1) if stride == 0 else slice(None) for stride in mask.stride())]
+    return mask if len(leading) <= 1 else _with_four_axes(mask, leading)
+
+
+def judge_call(
+    name: str,
+    options: dict[str, Any],
+    out: Any,
+    /,
+    query: Any,
+    key: Any,
+    value: Any,
+    attn_mask: Any = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Report:
+    """Takes the call's own arguments after its result. Raises ValueError or TypeError if it cannot be judged."""
+    torch = sys.modules["torch"]
+    if dropout_p > 0:
+        raise ValueError(f"dropout_p is {dropout_p}, and its random choices are not known")
+    for each in (query, key, value, attn_mask):
+        if each is not None and (type(each) not in (torch.Tensor, torch.nn.Parameter) or each.is_nested):
+            raise TypeError(f"an argument is a {'nested tensor' if each.is_nested else type(each).__name__}")
+    if out.dtype not in (torch.bfloat16, torch.float16, torch.float32):
+        raise TypeError(f"the result is {out.dtype}, and not bf16, fp16 or fp32")
+    if value.shape[-1] != query.shape[-1]:
+        raise ValueError(f"the values' head size is {value.shape[-1]}, and the queries' is {query.shape[-1]}")
+    leading, heads = tuple(out.shape[:-3]), out.shape[-3] if out.dim() > 2 else 1
+    # Under autocast, the kernel gets its arguments in the type of its result.
+    k, v = (_with_four_axes(each.to(out.dtype), leading) for each in (key, value))
+    if k.shape[1] != v.shape[1]:
+        k, v = (each.repeat_interleave(heads // each.shape[1], 1) for each in (k, v))
+    q = _with_four_axes(query.to(out.dtype), leading, heads)
+    mask = None if attn_mask is None else _mask_of(attn_mask, leading)
+    if mask is not None and mask.is_floating_point() and torch.is_autocast_enabled(out.device.type):
+        mask = mask.to(out.dtype)
+    # PyTorch aligns a causal mask top-left, where no query sees a key beyond the number of queries.
+    queries, keys = q.shape[2], k.shape[2]
+    if is_causal and queries < keys:
+        k, v, mask = k[:, :, :queries], v[:, :, :queries], None if mask is None else mask[..., :queries]
+    elif is_causal and queries > keys:
+        seen = torch.ones(queries, keys, dtype=torch.bool, device=out.device).tril()
+        hidden = False if mask is None or mask.dtype == torch.bool else -torch.inf
+        mask, is_causal = seen if mask is None else torch.where(seen, mask, hidden), False
+    made = golden("attention", name=name, q=q, k=k, v=v, mask=mask, causal=is_causal, scale=scale, axes="bhsd", **options)
+    return made.check(_with_four_axes(out, leading))
