@@ -27,18 +27,20 @@ struct HeadGroup {
         const int64_t query = index / heads.size();
         const int64_t head = heads.begin + index % heads.size();
         const int64_t at = (batch * problem.q_len + query) * problem.heads + head;
-        const auto slice = [at](std::vector<double>& tensor, int64_t length) {
-            return tensor.empty() ? std::span<double>() : std::span(tensor).subspan(at * length, length);
+        const int64_t out_at = problem.heads_first ? (batch * problem.heads + head) * problem.q_len + query : at;
+        const auto slice = [](std::vector<double>& tensor, int64_t row, int64_t length) {
+            return tensor.empty() ? std::span<double>() : std::span(tensor).subspan(row * length, length);
         };
-        const auto errors = [&](Expectation& of, int64_t length) {
-            return RowErrors{slice(of.bound, length), slice(of.drift, length), slice(of.noise, length)};
+        const auto errors = [&](Expectation& of, int64_t row, int64_t length) {
+            return RowErrors{slice(of.bound, row, length), slice(of.drift, row, length), slice(of.noise, row, length)};
         };
-        return {.query = query,
-                .head = head,
-                .span = problem.keys_of(query),
-                .results = {slice(result.out.exact, problem.head_dim), errors(result.out, problem.head_dim),
-                            slice(result.lse.exact, 1), errors(result.lse, 1), slice(result.out.freedom, 1),
-                            slice(result.out.kin, 1)}};
+        return {
+            .query = query,
+            .head = head,
+            .span = problem.keys_of(query),
+            .results = {slice(result.out.exact, out_at, problem.head_dim), errors(result.out, out_at, problem.head_dim),
+                        slice(result.lse.exact, at, 1), errors(result.lse, at, 1), slice(result.out.freedom, out_at, 1),
+                        slice(result.out.kin, out_at, 1)}};
     }
 
     void attend_plainly(const BlockRow& row) const { attend(problem, kv, {batch, row.query, row.head}, row.results); }
@@ -119,6 +121,10 @@ AttentionGolden attention_by(const AttentionProblem& problem, Method method, Out
                                    .shape = {problem.batch, problem.q_len, problem.heads},
                                    .axes = {"batch", "token", "head"},
                                    .logarithmic = true}};
+    if (problem.heads_first) {
+        std::swap(result.out.shape[1], result.out.shape[2]);
+        std::swap(result.out.axes[1], result.out.axes[2]);
+    }
     make_terms(problem, result.out);
     if (!problem.values_only) result.out.freedom.assign(problem.batch * problem.q_len * problem.heads, 1);
     result.out.kin = result.out.freedom;

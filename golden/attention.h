@@ -33,6 +33,7 @@ struct AttentionProblem {
     BiasReader bias;                           // optional
     std::function<Range(int64_t query)> span;  // optional: a query sees no key outside it
     bool values_only = false;                  // no error terms
+    bool heads_first = false;                  // `out` has its heads before its queries
 
     // The query's span, clamped to the keys that exist.
     Range keys_of(int64_t query) const;

@@ -49,10 +49,14 @@ double likeness_of(const std::vector<float>& v, int64_t keys, int64_t dim) {
     const int64_t count = std::min<int64_t>(keys, 48);
     std::vector<double> sizes(dim);
     std::vector<float> sample(count * dim);
-    const auto value = [&](int64_t i) -> double { return v[i / dim * keys / count * dim + i % dim]; };
-    for (int64_t i = 0; i < count * dim; ++i) sizes[i % dim] += value(i) * value(i);
+    for (int64_t i = 0; i < count; ++i) {
+        std::copy_n(&v[i * keys / count * dim], dim, &sample[i * dim]);
+        for (int64_t d = 0; d < dim; ++d) sizes[d] += static_cast<double>(sample[i * dim + d]) * sample[i * dim + d];
+    }
     for (double& size : sizes) size = size > 0 ? 1 / std::sqrt(size) : 0;
-    for (int64_t i = 0; i < count * dim; ++i) sample[i] = static_cast<float>(value(i) * sizes[i % dim]);
+    for (int64_t i = 0; i < count; ++i) {
+        for (int64_t d = 0; d < dim; ++d) sample[i * dim + d] = static_cast<float>(sample[i * dim + d] * sizes[d]);
+    }
     double products = 0;
     double norms = 0;
     double earlier_norms = 0;

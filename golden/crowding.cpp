@@ -6,16 +6,12 @@
 #include <utility>
 
 namespace rankcheck::golden {
-namespace {
 
-// `keys` is the number in the bin, and `near` the number in the bin and its neighbours together.
 float multiplicity_of(int keys, int near) {
     const auto count = static_cast<float>(keys);
     const float density = static_cast<float>(near - keys) / (2 * kNeighbours);
     return count > 8 + 2 * density ? kCrowded : std::max(1.0F, count - density);
 }
-
-}  // namespace
 
 Binning::Binning(DType stored)
     : mantissa_bits(info(stored).mantissa_bits + 2), smallest_normal(std::ldexp(1.0, 1 - info(stored).bias)) {}
@@ -49,9 +45,8 @@ std::vector<float> multiplicities(std::span<const double> probabilities, DType s
 int64_t CrowdCounter::count(std::span<const double> weights, std::span<const float> rounded, double sum, DType stored,
                             std::span<float> multiplicity) {
     const Binning binning(stored);
-    const std::optional<int64_t> visible =
-        stored == DType::Fp32 ? std::nullopt : count_in_table(binning, rounded, sum, multiplicity);
-    return visible ? *visible : count_in_hash(binning, weights, sum, multiplicity);
+    return stored == DType::Fp32 ? count_in_hash(binning, weights, sum, multiplicity)
+                                 : count_in_table(binning, rounded, sum, multiplicity);
 }
 
 int64_t CrowdCounter::count_in_hash(const Binning& binning, std::span<const double> weights, double sum,

@@ -1,7 +1,6 @@
 // Equal probabilities round alike, so their errors add up instead of averaging out. This finds them.
 #pragma once
 
-#include <optional>
 #include <span>
 #include <vector>
 
@@ -21,15 +20,18 @@ struct Binning {
     double smallest_normal;
 };
 
+// `keys` is the number in a bin, and `near` the number in the bin and its neighbours together.
+float multiplicity_of(int keys, int near);
+
 // For each probability, gives the number of keys that are likely to have the same rounding error (1 or more), or
 // kCrowded if so many are near it that their errors count as one-sided. Near means in the same quarter of a step of
 // `stored`.
 std::vector<float> multiplicities(std::span<const double> probabilities, DType stored);
 
 struct CrowdTable {
-    std::vector<int32_t> bins;   // of each key
-    std::vector<int32_t> up_to;  // keys in each bin and those below it
-    std::vector<float> by_bin;   // multiplicities
+    std::vector<int32_t> places;  // of each key in the next two
+    std::vector<int32_t> counts;  // all zero between two rows
+    std::vector<float> by_bin;    // multiplicities
 };
 
 // Computes the multiplicities without sorting, and keeps its memory from one row to the next.
@@ -49,9 +51,9 @@ class CrowdCounter {
         float multiplicity = kHidden;  // kHidden until it has been computed
     };
 
-    // Empty if the bins are too many beside the keys. The bins must be wider than a step of fp32.
-    std::optional<int64_t> count_in_table(const Binning& binning, std::span<const float> weights, double sum,
-                                          std::span<float> multiplicity);
+    // The bins must be wider than a step of fp32.
+    int64_t count_in_table(const Binning& binning, std::span<const float> weights, double sum,
+                           std::span<float> multiplicity);
     int64_t count_in_hash(const Binning& binning, std::span<const double> weights, double sum,
                           std::span<float> multiplicity);
 

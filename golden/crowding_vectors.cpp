@@ -78,38 +78,58 @@ void find_multiplicities(const int32_t* up_to, std::span<float> by_bin) {
     }
 }
 
-std::optional<int64_t> count(const Binning& binning, std::span<const float> weights, double sum, CrowdTable& table,
-                             std::span<float> multiplicity) {
-    constexpr int64_t kMostBinsPerKey = 48;
+// Where the bins far outnumber the keys, most keys are alone in theirs. `counts` is left all zero again.
+void look_around_each_key(std::span<const int32_t> places, int32_t* counts, std::span<float> multiplicity) {
+    counts[0] = 0;
+    for (size_t j = 0; j < places.size(); ++j) {
+        const int32_t* own = counts + places[j];
+        multiplicity[j] = *own == 0 ? CrowdCounter::kHidden : 1;
+        if (*own <= 1) continue;
+        auto near = hn::Zero(kInts);
+        for (size_t i = 0; i < 2 * kNeighbours; i += kLanes) near += hn::LoadU(kInts, own - kNeighbours + i);
+        multiplicity[j] = multiplicity_of(*own, hn::GetLane(hn::SumOfLanes(kInts, near)) + own[kNeighbours]);
+    }
+    for (const int32_t place : places) counts[place] = 0;
+}
+
+int64_t count(const Binning& binning, std::span<const float> weights, double sum, CrowdTable& table,
+              std::span<float> multiplicity) {
+    constexpr size_t kMostBinsPerKey = 6;
     constexpr int32_t kFirst = kNeighbours + 4;  // the lowest bin's place; the hidden keys have place 0
-    table.bins.resize(weights.size());
-    int32_t* bins = table.bins.data();
-    const auto [lowest, highest, visible] = find_bins(binning, weights, sum, bins);
-    if (highest - lowest > kMostBinsPerKey * visible) return std::nullopt;
+    table.places.resize(weights.size());
+    int32_t* places = table.places.data();
+    const auto [lowest, highest, visible] = find_bins(binning, weights, sum, places);
     const auto offset = hn::Set(kInts, kFirst - lowest);
     for (size_t j = 0; j < weights.size(); j += kLanes) {
-        const auto bin = hn::LoadU(kInts, bins + j);
-        hn::StoreU(hn::AndNot(hn::BroadcastSignBit(bin), bin + offset), kInts, bins + j);
+        const auto bin = hn::LoadU(kInts, places + j);
+        hn::StoreU(hn::AndNot(hn::BroadcastSignBit(bin), bin + offset), kInts, places + j);
     }
     const size_t length = (highest - lowest) / 16 * 16 + 16;
-    table.up_to.assign(kFirst + length + kNeighbours, 0);
-    if (table.by_bin.size() < kFirst + length) table.by_bin.resize(kFirst + length, CrowdCounter::kHidden);
-    int32_t* counts = table.up_to.data();
+    if (table.by_bin.size() < kFirst + length) {
+        table.by_bin.resize(kFirst + length, CrowdCounter::kHidden);
+        table.counts.resize(kFirst + length + kNeighbours);
+    }
+    int32_t* counts = table.counts.data();
 #pragma GCC unroll 8
-    for (size_t j = 0; j < weights.size(); ++j) ++counts[bins[j]];
-    add_up(table.up_to);
+    for (size_t j = 0; j < weights.size(); ++j) ++counts[places[j]];
+    if (length > kMostBinsPerKey * weights.size()) {
+        look_around_each_key(table.places, counts, multiplicity);
+        return visible;
+    }
+    add_up({counts, kFirst + length + kNeighbours});
     find_multiplicities(counts + kFirst, std::span(table.by_bin).subspan(kFirst, length));
+    std::fill_n(counts, kFirst + length + kNeighbours, 0);
     const float* by_bin = table.by_bin.data();
 #pragma GCC unroll 8
-    for (size_t j = 0; j < weights.size(); ++j) multiplicity[j] = by_bin[bins[j]];
+    for (size_t j = 0; j < weights.size(); ++j) multiplicity[j] = by_bin[places[j]];
     return visible;
 }
 
 }  // namespace rankcheck::golden::HWY_NAMESPACE::crowds
 
 namespace rankcheck::golden::HWY_NAMESPACE {
-std::optional<int64_t> count_by_table(const Binning& binning, std::span<const float> weights, double sum,
-                                      CrowdTable& table, std::span<float> multiplicity) {
+int64_t count_by_table(const Binning& binning, std::span<const float> weights, double sum, CrowdTable& table,
+                       std::span<float> multiplicity) {
     return crowds::count(binning, weights, sum, table, multiplicity);
 }
 }  // namespace rankcheck::golden::HWY_NAMESPACE
@@ -120,8 +140,8 @@ namespace rankcheck::golden {
 
 HWY_EXPORT(count_by_table);
 
-std::optional<int64_t> CrowdCounter::count_in_table(const Binning& binning, std::span<const float> weights, double sum,
-                                                    std::span<float> multiplicity) {
+int64_t CrowdCounter::count_in_table(const Binning& binning, std::span<const float> weights, double sum,
+                                     std::span<float> multiplicity) {
     return HWY_DYNAMIC_DISPATCH(count_by_table)(binning, weights, sum, table_, multiplicity);
 }
 

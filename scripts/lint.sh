@@ -1,20 +1,22 @@
 #!/bin/bash
-# Usage: lint.sh SCRATCH COMPILER_FLAGS...   or   lint.sh --format
+# Usage: MYPY=PROGRAM lint.sh SCRATCH COMPILER_FLAGS...   or   lint.sh --format
 # Checks all code, tests included. Kernels are checked as the emulator compiles them.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 scripts/setup.sh clang-format-16 clang-tidy-16 libclang-rt-16-dev libomp-16-dev shellcheck black flake8
 
-mapfile -t code < <(find src golden kernels tests include examples -path tests/data -prune -o -type f \( \
+mapfile -t code < <(find src golden kernels python tests include examples -path tests/data -prune -o -type f \( \
     -name '*.h' -o -name '*.c' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh' \) -print)
+python=(python setup.py tests)
 if [[ $1 == --format ]]; then
-    black --quiet --line-length 120 tests
+    black --quiet "${python[@]}"
     exec clang-format-16 -i "${code[@]}"
 fi
 clang-format-16 --dry-run --Werror "${code[@]}"
 grep -rlZ '^#!/bin/bash' scripts .ci | xargs -0 shellcheck
-black --quiet --check --diff --line-length 120 tests
-flake8 tests
+black --quiet --check --diff "${python[@]}"
+flake8 "${python[@]}"
+"$MYPY" python/rankcheck setup.py
 
 # Most of clang-tidy's time goes to library headers, so it reads each folder as one unit. The analyzer follows the
 # included sources only if that unit's name holds "UnifiedSource".
@@ -43,4 +45,4 @@ clang-tidy-16 --quiet --config-file=.clang-tidy --header-filter=rankcheck/plugin
     "${c_flags[@]}" -std=c99 -DWITH_NCCL -fno-caret-diagnostics
 clang-tidy-16 --quiet --config-file=.clang-tidy examples/plugins/*.cu -- \
     -x c++ "$@" -include tests/sim/standalone.h -Wno-unknown-pragmas -fno-caret-diagnostics
-echo "lint: no findings in ${#code[@]} C, C++ and CUDA files, the scripts and the Python tests"
+echo "lint: no findings in ${#code[@]} C, C++ and CUDA files, the scripts and the Python code"

@@ -69,8 +69,9 @@ class OwningGolden {
         require_memory(plan.source().subject(),
                        static_cast<double>(needs.host - needs.golden) + goldens * static_cast<double>(needs.golden));
         values_ = plan.op().work(0).golden_cost() / 100;
-        run_interruptibly(values_,
-                          [&] { golden_ = std::make_unique<Golden>(plan_in_memory(plan.source(), views_of(inputs_)), source.seed, ranks); });
+        run_interruptibly(values_, [&] {
+            golden_ = std::make_unique<Golden>(plan_in_memory(plan.source(), views_of(inputs_)), source.seed, ranks);
+        });
     }
 
     Names notes() const { return golden_->notes(); }
@@ -91,7 +92,8 @@ class OwningGolden {
 
 void bind_goldens(nb::module_& module) {
     nb::class_<OwningPlan>(module, "Plan")
-        .def(nb::init<const std::string&, const std::string&, const nb::dict&, const nb::dict&, NamedTensors, uint64_t>())
+        .def(nb::init<const std::string&, const std::string&, const nb::dict&, const nb::dict&, NamedTensors,
+                      uint64_t>())
         .def_prop_ro("ranks", [](const OwningPlan& self) { return self.plan.ranks(); })
         .def_prop_ro("resolved", [](const OwningPlan& self) { return object_of(self.plan.resolved()); })
         .def_prop_ro("outputs", &OwningPlan::outputs)

@@ -12,7 +12,8 @@ namespace rankcheck::python {
 // The work gets a thread of its own, since only the caller's may run signal handlers. That thread's OpenMP team ends
 // with it, so a process that was forked after a check can check again.
 void run_interruptibly(double values, const std::function<void()>& work) {
-    constexpr double kValuesForAThread = 1 << 14;
+    // Some milliseconds of work, which is as long as a thread may wait for a core that the caller's framework holds.
+    constexpr double kValuesForAThread = 1 << 19;
     constexpr std::chrono::milliseconds kPause(20);
     const std::stop_source stop;
     std::future<void> done = std::async(std::launch::async, [&] {

@@ -34,8 +34,8 @@ std::string safetensors_of(const NamedTensors& tensors, int rank) {
 std::map<std::string, std::string> saved_files(const Plan& plan, uint64_t seed, const NamedTensors& inputs,
                                                const NamedTensors& outputs) {
     const Case& source = plan.source();
-    std::string text = fmt::format("[[case]]\nname = {}\nop = \"{}\"\nranks = {}\n",
-                                   Value::of_text(source.name).toml(), plan.type().name, plan.ranks());
+    std::string text = fmt::format("[[case]]\nname = {}\nop = \"{}\"\nranks = {}\n", Value::of_text(source.name).toml(),
+                                   plan.type().name, plan.ranks());
     for (const Value& key : source.keys.items) {
         if (!contains({"name", "op", "ranks"}, key.key)) text += fmt::format("{} = {}\n", key.key, key.toml());
     }
@@ -45,7 +45,9 @@ std::map<std::string, std::string> saved_files(const Plan& plan, uint64_t seed, 
     std::map<std::string, std::string> files = {{std::string(saved_case::kCase), text},
                                                 {std::string(saved_case::kSeed), fmt::format("seed = {}\n", seed)}};
     for (int rank = 0; rank < plan.ranks(); ++rank) {
-        if (!inputs.empty()) files[name_for_rank(std::string(saved_case::kInputs), rank)] = safetensors_of(inputs, rank);
+        if (!inputs.empty()) {
+            files[name_for_rank(std::string(saved_case::kInputs), rank)] = safetensors_of(inputs, rank);
+        }
         files[name_for_rank(std::string(saved_case::kOutputs), rank)] = safetensors_of(outputs, rank);
     }
     return files;

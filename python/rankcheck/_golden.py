@@ -92,7 +92,9 @@ class Golden:
 
     def _turns_on(self, name: str) -> bool:
         try:
-            return name in self._problem.operator.keys and name in self._problem.with_keys(**{name: True}).plan().outputs
+            return (
+                name in self._problem.operator.keys and name in self._problem.with_keys(**{name: True}).plan().outputs
+            )
         except ValueError:
             return False
 

@@ -77,7 +77,9 @@ def read_problem(op: object, arguments: Mapping[str, Any], own_only: bool) -> Pr
         if each not in input_names or (each in operator.keys and isinstance(value, str))
     }
     inputs = read_tensors({each: value for each, value in rest.items() if each not in keys}, own_only)
-    return Problem(name or operator.name, operator, _implied_types(operator, keys, inputs) | keys, arithmetic, inputs, seed)
+    return Problem(
+        name or operator.name, operator, _implied_types(operator, keys, inputs) | keys, arithmetic, inputs, seed
+    )
 
 
 def join_problems(by_rank: list[Problem]) -> Problem:

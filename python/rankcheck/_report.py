@@ -65,7 +65,8 @@ class Result:
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "Result":
-        return cls(**record | {"error_map": ErrorMap(*record["error_map"])})
+        fields: dict[str, Any] = {**record, "error_map": ErrorMap(*record["error_map"])}
+        return cls(**fields)
 
 
 class Evidence(NamedTuple):
@@ -119,7 +120,9 @@ class Report:
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Writes the case and its tensors into a new or empty folder, which `rankcheck compare FOLDER` judges again."""
         if self._evidence is None:
-            raise ValueError("this report has no tensors: watch() keeps those of a layer's first call that did not pass")
+            raise ValueError(
+                "this report has no tensors: watch() keeps those of a layer's first call that did not pass"
+            )
         files = self._evidence.problem.plan().saved_files(self._evidence.outputs)
         path = Path(folder)
         path.mkdir(parents=True, exist_ok=True)

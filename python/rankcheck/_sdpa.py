@@ -61,5 +61,7 @@ def judge_call(
         seen = torch.ones(queries, keys, dtype=torch.bool, device=out.device).tril()
         hidden = False if mask is None or mask.dtype == torch.bool else -torch.inf
         mask, is_causal = seen if mask is None else torch.where(seen, mask, hidden), False
-    made = golden("attention", name=name, q=q, k=k, v=v, mask=mask, causal=is_causal, scale=scale, axes="bhsd", **options)
+    made = golden(
+        "attention", name=name, q=q, k=k, v=v, mask=mask, causal=is_causal, scale=scale, axes="bhsd", **options
+    )
     return made.check(_with_four_axes(out, leading))

@@ -58,7 +58,7 @@ def plain_value(name: str, value: Any, depth: int = 0) -> Any:
         return [plain_value(name, item, depth + 1) for item in value]
     if not isinstance(value, type) and hasattr(value, "tolist") and len(shape := getattr(value, "shape", ())) <= 1:
         if sum(shape) > _MOST_ITEMS:
-            raise ValueError(f"{name} has {shape[0]} entries; the limit is {_MOST_ITEMS}")
+            raise ValueError(f"{name} has {sum(shape)} entries; the limit is {_MOST_ITEMS}")
         try:
             return plain_value(name, value.tolist(), depth + 1)
         except RuntimeError as error:

@@ -7,7 +7,7 @@ PEERS_READY := $(if $(filter $(PEERS_ENVIRONMENT)/bin/python,$(PEERS_PYTHON)),$(
 
 .PHONY: setup-peers test-peers known-answers
 
-setup-peers: $(PEERS_READY) ## install PyTorch, Transformers and SciPy from PyPI into build/peers
+setup-peers: $(PEERS_READY) ## install PyTorch, Transformers, JAX and SciPy from PyPI into build/peers
 
 test-peers: all $(if $(HAVE_CUDA),sim) $(PEERS_READY) ## judge PyTorch and SciPy, on GPT-2's activations too, and run the guide
 	RANKCHECK_BUILD=$(BUILD) $(PEERS_PYTHON) -m pytest -q -p no:cacheprovider tests/peers \

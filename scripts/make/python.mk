@@ -1,6 +1,5 @@
 # The Python package. setup.py builds its extension module through `make extension`.
 
-PYTHON_TOOLS := $(BUILD)/python-tools
 PACKAGE_SOURCES := $(wildcard python/rankcheck/*.py python/rankcheck/*.pyi python/binding/*) setup.py pyproject.toml
 WHEEL := $(BUILD)/wheel/made
 
@@ -31,7 +30,7 @@ test-python: all $(BUILD)/wheel/installed $(PEERS_READY) ## test the Python pack
 	PYTHONPATH=$(abspath $(BUILD)/wheel/installed) RANKCHECK_BUILD=$(BUILD) $(PEERS_PYTHON) -m pytest -q \
 	    -p no:cacheprovider tests/python $(PYTHON_FLAGS)
 
-test-pip: ## install the package from a clone and from a git URL, each into a new environment
+test-pip: $(WHEEL) ## install the package from a clone, a git URL and the wheel, each into a new environment
 	RANKCHECK_BUILD=$(BUILD) $(PYTHON) -m pytest -q -p no:cacheprovider tests/package/test_pip.py
 
 python_includes = $(shell "$(1)" -c 'import nanobind, sysconfig; \

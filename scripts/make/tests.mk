@@ -1,6 +1,7 @@
 # The tests, and the programs that only they need.
 
 PYTHON ?= /usr/bin/python3
+PYTHON_TOOLS := $(BUILD)/python-tools
 PYTEST = MPIRUN=$(MPIRUN) RANKCHECK_BUILD=$(BUILD) $(PYTHON) -m pytest -q -p no:cacheprovider tests/e2e
 # The tests spend much of their time waiting for programs to start or to time out.
 SIDE_BY_SIDE ?= -n 3
@@ -65,8 +66,9 @@ $(BUILD)/bin/fuzzer: $(call objects,$(wildcard tests/fuzz/*.cpp)) $(COMMON) $(NO
 check-sass: $(PROGRAM) ## look for the tensor-core and 16-byte instructions in the machine code
 	scripts/check-sass.sh $(PROGRAM) build/cuda/tools
 
-lint: $(GENERATED) ## run clang-format, clang-tidy, shellcheck, black and flake8
-	@scripts/lint.sh $(BUILD)/lint $(LANGUAGE) $(WARNINGS) -Itests/sim/include $(INCLUDES)
+lint: $(GENERATED) $(PYTHON_TOOLS)/installed ## run clang-format, clang-tidy, shellcheck, black, flake8 and mypy
+	@MYPY=$(PYTHON_TOOLS)/bin/mypy scripts/lint.sh $(BUILD)/lint $(LANGUAGE) $(WARNINGS) -Itests/sim/include $(INCLUDES) \
+	    $(call python_includes,$(PYTHON_TOOLS)/bin/python)
 
 format: ## reformat the C++, CUDA and Python code
 	@scripts/lint.sh --format

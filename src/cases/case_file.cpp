@@ -4,8 +4,8 @@
 #include <boost/algorithm/string/replace.hpp>
 #include <filesystem>
 
-#include "core/keys.h"
 #include "cases/toml.h"
+#include "core/keys.h"
 
 namespace rankcheck {
 namespace {

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "cases/case_file.h"
 #include "check/case_check.h"
 #include "commands/cann_folder.h"
 #include "commands/dumps.h"
@@ -11,7 +12,6 @@
 #include "core/parallel.h"
 #include "core/rank_pattern.h"
 #include "io/array_file.h"
-#include "cases/case_file.h"
 #include "io/file.h"
 #include "io/tensor_reader.h"
 #include "job/machine.h"

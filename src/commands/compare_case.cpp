@@ -1,10 +1,10 @@
 #include <boost/algorithm/string/join.hpp>
 
+#include "cases/case_file.h"
 #include "cases/saved_case.h"
 #include "cases/toml.h"
 #include "check/case_check.h"
 #include "commands/named_outputs.h"
-#include "cases/case_file.h"
 #include "io/file.h"
 #include "io/rank_file.h"
 #include "io/tensor_reader.h"
@@ -63,7 +63,9 @@ Reference saved_reference(const std::string& folder) {
     const std::string case_path = path_in(folder, saved_case::kCase);
     const std::string seed_path = path_in(folder, saved_case::kSeed);
     const std::vector<Case> cases = parse_cases(read_text(case_path), case_path);
-    if (cases.size() > 1) bad_input("{} holds {} cases, but the outputs are of one", printable(case_path), cases.size());
+    if (cases.size() > 1) {
+        bad_input("{} holds {} cases, but the outputs are of one", printable(case_path), cases.size());
+    }
     Keys seed(parse_toml(read_text(seed_path), seed_path), "saved case");
     seed.refuse_unknown({"seed"});
     Plan plan(cases.front(), tensor_reader(), std::nullopt);

@@ -4,8 +4,8 @@
 #include <boost/algorithm/string/join.hpp>
 #include <set>
 
-#include "core/cores.h"
 #include "cases/case_file.h"
+#include "core/cores.h"
 #include "io/out_folder.h"
 #include "job/machine.h"
 #include "trial/goldens.h"

@@ -20,7 +20,8 @@ double cgroup_limit() {
         const bool unified = line.starts_with("0::");
         if (!unified && line.find(":memory:") == std::string::npos) continue;
         const std::string mount = system_path(unified ? "/sys/fs/cgroup" : "/sys/fs/cgroup/memory");
-        for (std::filesystem::path group = line.substr(line.find(':', line.find(':') + 1) + 1);; group = group.parent_path()) {
+        for (std::filesystem::path group = line.substr(line.find(':', line.find(':') + 1) + 1);;
+             group = group.parent_path()) {
             double bytes = 0;
             if (std::ifstream(mount + (group / (unified ? "memory.max" : "memory.limit_in_bytes")).string()) >> bytes) {
                 limit = std::min(limit, bytes);

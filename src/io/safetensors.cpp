@@ -88,7 +88,9 @@ struct Index {
 
 Index read_index(const InputFile& file) {
     const std::string name = printable(file.path());
-    if (file.size() < kSafetensorsLengthBytes + 2) bad_input("{} is cut short: it has only {} bytes", name, file.size());
+    if (file.size() < kSafetensorsLengthBytes + 2) {
+        bad_input("{} is cut short: it has only {} bytes", name, file.size());
+    }
     uint64_t length = 0;
     file.read(0, std::as_writable_bytes(std::span(&length, 1)));
     if (file.text(kSafetensorsLengthBytes, 1) != "{") bad_input("{} is not a safetensors file", name);

@@ -49,7 +49,8 @@ Format format_of(const InputFile& file, const TensorHints& hints) {
     if (const std::optional<Format> format = format_by_content(file)) return *format;
     const Format named = format_by_extension(file.path());
     const bool raw = named == Format::Raw || (named == Format::Unknown && hints.dtype);
-    // Raw values may happen to begin like a pickle or an archive, so a file of exactly the declared size is taken as raw.
+    // Raw values may happen to begin like a pickle or an archive, so a file of exactly the declared size is taken as
+    // raw.
     const bool exact = hints.dtype && hints.shape && elements(*hints.shape) * size_of(*hints.dtype) == file.size();
     if (raw && exact) return Format::Raw;
     if (file.text(0, 32).starts_with(kZipMagic)) return Format::Npz;

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <boost/algorithm/string/join.hpp>
 
-#include "io/file.h"
 #include "cases/toml.h"
+#include "io/file.h"
 #include "ops/registry.h"
 
 namespace rankcheck {

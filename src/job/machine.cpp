@@ -8,9 +8,9 @@
 
 #include "comm/transports.h"
 #include "core/cores.h"
+#include "core/host_memory.h"
 #include "job/allocation.h"
 #include "job/gpu_choice.h"
-#include "core/host_memory.h"
 #include "job/node.h"
 #include "kernels/device_errors.h"
 #include "plugin/library.h"

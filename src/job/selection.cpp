@@ -9,9 +9,9 @@
 #include <set>
 
 #include "cases/case_file.h"
+#include "cases/toml.h"
 #include "io/file.h"
 #include "io/tensor_reader.h"
-#include "cases/toml.h"
 
 namespace rankcheck {
 namespace {

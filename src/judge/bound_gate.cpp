@@ -6,7 +6,7 @@
 
 #include "core/parallel.h"
 #include "judge/noise_tests.h"
-#include "judge/steps.h"
+#include "judge/row_sums.h"
 
 namespace rankcheck {
 namespace {
@@ -24,6 +24,10 @@ struct StretchFindings {
 
 void test_bound(const Expectation& expectation, const Steps& steps, std::span<const double> actual, int64_t first,
                 StretchFindings& found) {
+    if (const std::optional<double> ratio = ordinary_bound_ratio(expectation, steps, first, actual)) {
+        found.bound = *ratio;
+        return;
+    }
     const double* golden = &expectation.reference()[first];
     const double* bound = &expectation.bound[first];
     double largest = 0;
@@ -73,6 +77,22 @@ double element_ratio(const Expectation& expectation, int64_t index, double actua
     if (!(expectation.bound[at] < HUGE_VAL)) return 0;
     return ratio_of(element_residual(expectation, steps_of(expectation.dtype), actual, expectation.reference()[at]),
                     allowed_residual(expectation, at));
+}
+
+std::vector<int64_t> wrong_elements(const Expectation& expectation, std::span<const double> actual) {
+    const std::vector<Stretch> stretches = expectation.stretches(std::ssize(actual));
+    std::vector<std::vector<int64_t>> found(stretches.size());
+    parallel_for(std::ssize(stretches), [&](int64_t index) {
+        for (int64_t i = stretches[index].at; i < stretches[index].at + stretches[index].length; ++i) {
+            if (element_ratio(expectation, i, actual[i]) > 1) found[index].push_back(i);
+        }
+    });
+    size_t count = 0;
+    for (const std::vector<int64_t>& part : found) count += part.size();
+    std::vector<int64_t> wrong;
+    wrong.reserve(count);
+    for (const std::vector<int64_t>& part : found) wrong.insert(wrong.end(), part.begin(), part.end());
+    return wrong;
 }
 
 LimitRatios limit_ratios(const Expectation& expectation, std::span<const double> actual) {

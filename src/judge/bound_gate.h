@@ -35,4 +35,7 @@ double half_step(DType dtype, double actual, double golden);
 // The fraction of allowed_residual that a value uses at an index of the output.
 double element_ratio(const Expectation& expectation, int64_t index, double actual);
 
+// The indices at which that is above 1, in order.
+std::vector<int64_t> wrong_elements(const Expectation& expectation, std::span<const double> actual);
+
 }  // namespace rankcheck

@@ -19,11 +19,8 @@ class ErrorPattern {
         : expectation_(expectation),
           spread_out_(expectation.row_of.empty() ? std::vector<double>() : expectation.reference_beside(actual)),
           golden_(expectation.row_of.empty() ? expectation.reference() : spread_out_),
-          actual_(actual) {
-        for (int64_t i = 0; i < std::ssize(actual); ++i) {
-            if (element_ratio(expectation, i, actual[i]) > 1) wrong_.push_back(i);
-        }
-    }
+          actual_(actual),
+          wrong_(wrong_elements(expectation, actual)) {}
 
     std::string unwritten_tail() const {
         if (wrong_.size() < 2) return "";

@@ -4,6 +4,7 @@
 #include <array>
 #include <boost/algorithm/string/join.hpp>
 
+#include "core/parallel.h"
 #include "judge/bound_gate.h"
 
 namespace rankcheck {
@@ -20,12 +21,21 @@ ErrorMap map_errors(const Expectation& expectation, std::span<const double> actu
     const int64_t width = std::min<int64_t>(map.columns, 64);
     map.cells.assign(lines, std::string(width, '0'));
     constexpr std::array kLevels = {0.25, 0.5, 1.0, 4.0, 64.0};
-    for (int64_t i = 0; i < std::ssize(actual); ++i) {
-        const auto level = std::lower_bound(kLevels.begin(), kLevels.end(), element_ratio(expectation, i, actual[i])) -
-                           kLevels.begin();
-        char& cell = map.cells[i / map.columns * lines / map.rows][i % map.columns * width / map.columns];
-        cell = std::max(cell, static_cast<char>('0' + level));
-    }
+    parallel_for(lines * width, [&](int64_t cell) {
+        const auto part = [](int64_t index, int64_t parts, int64_t total) {
+            return Range{ceil_div(index * total, parts), ceil_div((index + 1) * total, parts)};
+        };
+        const Range rows = part(cell / width, lines, map.rows);
+        const Range columns = part(cell % width, width, map.columns);
+        double worst = 0;
+        for (int64_t row = rows.begin; row < rows.end; ++row) {
+            for (int64_t i = row * map.columns + columns.begin; i < row * map.columns + columns.end; ++i) {
+                worst = std::max(worst, element_ratio(expectation, i, actual[i]));
+            }
+        }
+        map.cells[cell / width][cell % width] =
+            static_cast<char>('0' + (std::ranges::lower_bound(kLevels, worst) - kLevels.begin()));
+    });
     return map;
 }
 

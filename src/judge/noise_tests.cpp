@@ -7,7 +7,7 @@
 #include "core/convert.h"
 #include "core/digest.h"
 #include "core/parallel.h"
-#include "judge/steps.h"
+#include "judge/row_sums.h"
 
 namespace rankcheck {
 namespace {
@@ -23,7 +23,6 @@ constexpr int kLocalTests = 8;
 constexpr int64_t kTileTokens = 16;
 constexpr int64_t kTokensInTask = 64 * kTileTokens;
 
-// z is the part of a residual that drift does not explain, in standard deviations, and positive away from zero.
 struct RowStatistics {
     uint64_t digest = 0;  // of the rounded golden; a kernel is likely to round equal rows the same way
     uint64_t kin = 0;
@@ -147,17 +146,6 @@ class NoiseTests {
         double worst = 0;
     };
 
-    struct RowSums {
-        double signed_sizes = 0;
-        double squares = 0;
-        double peak = 0;
-        double noises = 0;
-        double bounds = 0;
-        double whole = 0;
-        double share_of_noise = 0;
-        double count = 0;
-    };
-
     // Returns its z squared.
     double add_element(int64_t at, double value, double rounded, RowSums& sums) const {
         constexpr double kMostSize = 1e18;  // keeps the sums finite
@@ -189,9 +177,11 @@ class NoiseTests {
         const int64_t first = expectation_.golden_index(row * width_);
         if (first < 0) return {};
         round_array(expectation_.dtype, std::span(expectation_.reference()).subspan(first, width_), rounded);
-        RowSums sums;
-        for (int64_t c = 0; c < width_; ++c) {
-            squares[c] += add_element(first + c, actual_[row * width_ + c], rounded[c], sums);
+        const std::span<const double> values = actual_.subspan(row * width_, width_);
+        const std::optional<RowSums> ordinary = sum_ordinary_row(expectation_, steps_, first, values, rounded, squares);
+        RowSums sums = ordinary.value_or(RowSums{});
+        for (int64_t c = 0; !ordinary && c < width_; ++c) {
+            squares[c] += add_element(first + c, values[c], rounded[c], sums);
         }
         if (sums.count == 0) return {};
         const bool known = !expectation_.freedom.empty();

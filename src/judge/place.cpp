@@ -46,11 +46,18 @@ class MarkedAxes {
         }
     }
 
+    // Indices often come in order, and then most of them share all but their last coordinate.
     void mark(int64_t index) {
-        if (of_.block_length > 0) blocks_.marked[index % of_.shape.back() / of_.block_length] = true;
-        for (size_t axis = axes_.size(); axis-- > 0; index /= of_.shape[axis]) {
-            axes_[axis].marked[index % of_.shape[axis]] = true;
+        const int64_t width = of_.shape.back();
+        if (!row_.holds(index)) {
+            int64_t rest = index / width;
+            row_ = {rest * width, (rest + 1) * width};
+            for (size_t axis = axes_.size() - 1; axis-- > 0; rest /= of_.shape[axis]) {
+                axes_[axis].marked[rest % of_.shape[axis]] = true;
+            }
         }
+        axes_.back().marked[index - row_.begin] = true;
+        if (of_.block_length > 0) blocks_.marked[(index - row_.begin) / of_.block_length] = true;
     }
 
     std::string text() const {
@@ -71,6 +78,7 @@ class MarkedAxes {
     const Expectation& of_;
     std::vector<MarkedAxis> axes_;
     MarkedAxis blocks_;
+    Range row_;  // of the last axis, that was marked last
 };
 
 }  // namespace
@@ -84,7 +92,10 @@ std::string describe_place(const Expectation& expectation, std::span<const doubl
     const NoiseFindings found = test_noise(expectation, actual);
     const int64_t width = expectation.row_length;
     std::vector<bool> has_wrong(found.rows.size());
-    for (const int64_t index : wrong) has_wrong[index / width] = true;
+    for (auto next = wrong.begin(); next != wrong.end();) {
+        has_wrong[*next / width] = true;
+        next = std::lower_bound(next, wrong.end(), (*next / width + 1) * width);
+    }
     const bool by_channel = std::ranges::count(found.channels, true) > 0;
     for (int64_t row = 0; row < std::ssize(found.rows); ++row) {
         if (!found.rows[row] || has_wrong[row]) continue;

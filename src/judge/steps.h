@@ -42,6 +42,10 @@ class Steps {
     // An infinite golden is an exact answer, and no overflow.
     bool overflows(double golden) const { return std::abs(golden) >= overflow_ && std::isfinite(golden); }
 
+    double least_power() const { return least_power_; }
+    double roundoff() const { return roundoff_; }
+    double overflow() const { return overflow_; }
+
   private:
     double least_power_;
     double roundoff_;

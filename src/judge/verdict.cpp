@@ -12,14 +12,10 @@ namespace rankcheck {
 namespace {
 
 FirstWrong find_wrong(const Expectation& expectation, std::span<const double> actual) {
-    FirstWrong first;
-    for (int64_t i = 0; i < std::ssize(actual); ++i) {
-        if (element_ratio(expectation, i, actual[i]) > 1 && first.count++ == 0) {
-            first = {1, i, actual[i],
-                     expectation.golden_index(i) < 0 ? NAN : expectation.reference()[expectation.golden_index(i)]};
-        }
-    }
-    return first;
+    const std::vector<int64_t> wrong = wrong_elements(expectation, actual);
+    if (wrong.empty()) return {};
+    const int64_t at = expectation.golden_index(wrong[0]);
+    return {std::ssize(wrong), wrong[0], actual[wrong[0]], at < 0 ? NAN : expectation.reference()[at]};
 }
 
 Names failed_tests(const Expectation& expectation, std::span<const double> actual, const LimitRatios& ratios,

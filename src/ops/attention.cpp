@@ -132,7 +132,8 @@ class Attention final : public Operator {
     }
 
     Expectations expect(const Inputs& inputs, int rank, const golden::Arithmetic& arithmetic) const override {
-        const golden::AttentionProblem problem = problem_of(inputs, rank, arithmetic);
+        golden::AttentionProblem problem = problem_of(inputs, rank, arithmetic);
+        problem.heads_first = axes_.heads_first() && rows_->all();
         const Mask::RowTest is_padding =
             mask_ ? mask_->padding_test(inputs, rank, heads_.dtype, std::bind_front(&Attention::keys_in_sight, this),
                                         q_len_)
@@ -156,9 +157,9 @@ class Attention final : public Operator {
   private:
     golden::AttentionProblem problem_of(const Inputs& inputs, int rank, const golden::Arithmetic& arithmetic) const {
         const auto reader = [&](const InputSpec& spec) {
-            return [&inputs, &spec, rank, strides = axes_.strides(spec.shape)](int64_t batch, int64_t token,
-                                                                               int64_t head, std::span<float> row) {
-                inputs.read(spec.name, rank, strides.at(batch, token, head), row);
+            return [read = inputs.reader(spec.name, rank), strides = axes_.strides(spec.shape)](
+                       int64_t batch, int64_t token, int64_t head, std::span<float> row) {
+                read(strides.at(batch, token, head), row);
             };
         };
         golden::AttentionProblem problem = heads_.golden_problem(arithmetic);
@@ -214,8 +215,10 @@ class Attention final : public Operator {
     Expectations solve(const golden::AttentionProblem& problem, const std::optional<ChosenRows>& chosen) const {
         golden::AttentionGolden golden =
             lse_ ? golden::attention_with_lse(problem) : golden::AttentionGolden{.out = golden::attention(problem)};
-        if (chosen) chosen->spread_over_queries(golden.out);
-        axes_.arrange(golden.out);
+        if (chosen) {
+            chosen->spread_over_queries(golden.out);
+            axes_.arrange(golden.out);
+        }
         Expectations result(std::move(golden.out));
         if (lse_) {
             result[lse_->name] =

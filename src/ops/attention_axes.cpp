@@ -31,20 +31,13 @@ void AttentionAxes::arrange(InputSpec& input) const {
 
 void AttentionAxes::arrange(Expectation& golden) const {
     if (!heads_first_) return;
-    if (!golden.row_of.empty()) golden.map_single_rows();
+    golden.map_single_rows();
     std::swap(golden.shape[1], golden.shape[2]);
     std::swap(golden.axes[1], golden.axes[2]);
-    const int64_t rows = elements(golden.shape) / golden.shape[3];
-    const auto move_rows = [&](auto& values) {
-        const auto by_token = values;
-        const int64_t width = std::ssize(values) / rows;
-        for (int64_t row = 0; row < rows; ++row) {
-            std::copy_n(by_token.begin() + row_by_token(golden.shape, row) * width, width,
-                        values.begin() + row * width);
-        }
-    };
-    if (!golden.row_of.empty()) return move_rows(golden.row_of);
-    for (std::vector<double>* term : golden.terms()) move_rows(*term);
+    const std::vector<int64_t> by_token = golden.row_of;
+    for (int64_t row = 0; row < std::ssize(by_token); ++row) {
+        golden.row_of[row] = by_token[row_by_token(golden.shape, row)];
+    }
 }
 
 kernels::HeadStrides AttentionAxes::strides(const Shape& shape) const {

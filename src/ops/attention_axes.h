@@ -16,6 +16,7 @@ class AttentionAxes {
     Names names() const;
 
     // These two take what is [batch, tokens, heads, head_dim] to the case's order. Generated values move with it.
+    // The golden must have a row map, and only that changes.
     void arrange(InputSpec& input) const;
     void arrange(Expectation& golden) const;
 

@@ -27,10 +27,18 @@ void give_to_operator(const InputSpec& spec, std::span<const double> raw, std::s
     for (size_t i = 0; i < raw.size(); ++i) values[i] = static_cast<float>(as_given_to_operator(spec, raw[i]));
 }
 
-bool all_finite_and_equal(std::span<const double> raw, std::span<const float> given) {
+// Whether every value of the block is finite, and reaches the operator as it is.
+bool is_plain(const InputSpec& spec, const StoredTensor& file, Range block) {
+    alignas(64) std::array<double, kPiece> raw;
+    alignas(64) std::array<float, kPiece> given;
     double gaps = 0;  // that between two infinities is NaN
+    for (int64_t at = block.begin; at < block.end; at += kPiece) {
+        const int64_t count = std::min(kPiece, block.end - at);
+        file.read(at, std::span(raw).first(count));
+        give_to_operator(spec, std::span(raw).first(count), given);
 #pragma omp simd reduction(+ : gaps)
-    for (size_t i = 0; i < raw.size(); ++i) gaps += std::abs(raw[i] - given[i]);
+        for (int64_t i = 0; i < count; ++i) gaps += std::abs(raw[i] - given[i]);
+    }
     return gaps == 0;
 }
 
@@ -64,9 +72,22 @@ const InputSpec& Inputs::spec(std::string_view name, int rank) const {
     could_not_run("the operator has no input '{}'", name);
 }
 
+const StoredTensor* Inputs::file_of(const InputSpec& input, int rank) const {
+    return files_.has(input.name) ? &files_.get(input.name, rank) : nullptr;
+}
+
 void Inputs::read(std::string_view name, int rank, int64_t offset, std::span<float> values) const {
     const InputSpec& input = spec(name, rank);
-    const StoredTensor* file = files_.has(name) ? &files_.get(input.name, rank) : nullptr;
+    read_from(input, file_of(input, rank), rank, offset, values);
+}
+
+Inputs::Reader Inputs::reader(std::string_view name, int rank) const {
+    const InputSpec& input = spec(name, rank);
+    return std::bind_front(&Inputs::read_from, this, std::cref(input), file_of(input, rank), rank);
+}
+
+void Inputs::read_from(const InputSpec& input, const StoredTensor* file, int rank, int64_t offset,
+                       std::span<float> values) const {
     alignas(64) std::array<double, kPiece> buffer;
     for (int64_t done = 0; done < std::ssize(values); done += kPiece) {
         const std::span<double> raw = std::span(buffer).first(std::min(kPiece, std::ssize(values) - done));
@@ -115,13 +136,17 @@ Names Inputs::check_files(int rank) const {
         const int64_t count = elements(input.shape);
         std::vector<double> block;
         std::vector<float> given;
+        std::vector<char> plain(ceil_div(count, kBlock));
+        parallel_for(std::ssize(plain), [&](int64_t i) {
+            plain[i] = is_plain(input, file, {i * kBlock, std::min(count, (i + 1) * kBlock)}) ? 1 : 0;
+        });
         int64_t changed = 0;
         for (int64_t offset = 0; offset < count; offset += kBlock) {
+            if (plain[offset / kBlock] != 0) continue;
             block.resize(std::min(kBlock, count - offset));
             file.read(offset, block);
             given.resize(block.size());
             give_to_operator(input, block, given);
-            if (all_finite_and_equal(block, given)) continue;
             const bool may_round = input.reading != InputSpec::Reading::Exact;
             for (int64_t i = 0; i < std::ssize(block); ++i) {
                 changed += given[i] != block[i] ? 1 : 0;

@@ -54,6 +54,10 @@ class Inputs {
 
     // Values as the operator gets them. Safe to call from several threads.
     void read(std::string_view name, int rank, int64_t offset, std::span<float> values) const;
+    // The same, for many small reads.
+    using Reader = std::function<void(int64_t offset, std::span<float> values)>;
+    Reader reader(std::string_view name, int rank) const;
+
     std::vector<float> whole(std::string_view name, int rank) const;
 
     uint64_t digest_of_files(int rank) const;
@@ -63,6 +67,10 @@ class Inputs {
     Names check_files(int rank) const;
 
   private:
+    const StoredTensor* file_of(const InputSpec& input, int rank) const;
+    void read_from(const InputSpec& input, const StoredTensor* file, int rank, int64_t offset,
+                   std::span<float> values) const;
+
     std::vector<std::vector<InputSpec>> specs_;
     const InputFiles& files_;
     uint64_t seed_;

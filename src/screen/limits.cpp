@@ -1,9 +1,9 @@
 #include "screen/limits.h"
 
+#include "cases/toml.h"
 #include "core/keys.h"
 #include "core/unit.h"
 #include "io/file.h"
-#include "cases/toml.h"
 
 namespace rankcheck {
 namespace {

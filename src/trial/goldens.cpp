@@ -2,8 +2,8 @@
 
 #include <sstream>
 
-#include "core/digest.h"
 #include "cases/case_file.h"
+#include "core/digest.h"
 #include "io/file.h"
 
 namespace rankcheck {

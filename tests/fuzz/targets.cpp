@@ -9,15 +9,15 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "cases/case_file.h"
+#include "cases/toml.h"
 #include "core/csv.h"
 #include "core/rank_pattern.h"
-#include "cases/case_file.h"
 #include "io/npy.h"
 #include "io/rank_file.h"
 #include "io/safetensors.h"
 #include "io/tensor_file.h"
 #include "io/tensor_reader.h"
-#include "cases/toml.h"
 #include "job/selection.h"
 #include "judge/table.h"
 #include "perflog/log_parser.h"

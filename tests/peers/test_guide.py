@@ -31,20 +31,20 @@ def shell(rc, commands):
 
 def run_example(rc, code):
     (rc.folder / "kernel.py").write_text(code)
-    return shell(rc, block("One kernel", "sh"))
+    return shell(rc, block("Through files", "sh"))
 
 
 def test_the_example_has_at_most_ten_lines():
-    assert len(block("One kernel", "python").splitlines()) <= 10
+    assert len(block("Through files", "python").splitlines()) <= 10
 
 
 def test_the_example_passes_and_so_do_its_inputs_as_captured_ones(rc):
-    assert "PASS" in run_example(rc, block("One kernel", "python")).expect(0).stdout
+    assert "PASS" in run_example(rc, block("Through files", "python")).expect(0).stdout
     shutil.copy(rc.folder / "goldens/attention/inputs_0.safetensors", rc.folder / "layer.safetensors")
     (rc.folder / "captured.toml").write_text(block("Captured inputs", "toml"))
     assert "PASS" in shell(rc, block("Captured inputs", "sh")).expect(0).stdout
 
 
 def test_the_spoiled_example_fails(rc):
-    spoiled = block("One kernel", "python").replace("is_causal=True", "is_causal=True, scale=0.126")
+    spoiled = block("Through files", "python").replace("is_causal=True", "is_causal=True, scale=0.126")
     assert "FAIL attention" in run_example(rc, spoiled).expect(1).stdout

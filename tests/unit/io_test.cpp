@@ -4,8 +4,8 @@
 #include <filesystem>
 #include <fstream>
 
-#include "core/rank_pattern.h"
 #include "cases/case_file.h"
+#include "core/rank_pattern.h"
 #include "io/file.h"
 #include "io/out_folder.h"
 #include "io/rank_file.h"

@@ -1,0 +1,135 @@
+"""rankcheck.watch, on GPT-2 and on every form of a call."""
+
+import contextlib
+import itertools
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch.nn.functional import scaled_dot_product_attention as imported_before
+from transformers import AutoModel, AutoTokenizer
+
+import rankcheck
+from torch_kernels import sdpa
+
+MODEL = "openai-community/gpt2"
+
+
+@pytest.fixture(scope="module")
+def gpt2():
+    tokenizer = AutoTokenizer.from_pretrained(MODEL, padding_side="left", pad_token="<|endoftext|>")
+    texts = ["Two right kernels seldom give the same bits, because they round in different places. " * 2, "A short one"]
+    batch = tokenizer(texts, padding=True, return_tensors="pt")
+    assert batch.attention_mask[1, 0] == 0
+    model = AutoModel.from_pretrained(MODEL, dtype=torch.bfloat16, attn_implementation="sdpa")
+    return torch.no_grad()(lambda: model(**batch).last_hidden_state)
+
+
+def test_every_layer_of_a_left_padded_batch_passes_and_the_result_is_unchanged(gpt2, capsys):
+    plain = gpt2()
+    with rankcheck.watch() as seen:
+        watched = gpt2()
+    seen.assert_right()
+    assert [report.name for report in seen.reports] == [f"h.{layer}.attn" for layer in range(12)]
+    assert torch.equal(watched, plain)
+    assert capsys.readouterr().out.count(" pass\n") == 12
+
+
+def test_the_layer_with_a_fault_is_named_and_can_be_replayed(gpt2, monkeypatch, rc):
+    calls = itertools.count()
+
+    def faulty(*arguments, **named):
+        return imported_before(*arguments, **named | ({"scale": 0.13} if next(calls) == 7 else {}))
+
+    monkeypatch.setattr(F, "scaled_dot_product_attention", faulty)
+    with rankcheck.watch(quiet=True) as seen:
+        gpt2()
+    assert F.scaled_dot_product_attention is faulty
+    assert seen.failed_layers == ["h.7.attn"] and not seen
+    with pytest.raises(AssertionError, match="FAIL: 11 of 12 calls passed. Wrong: h.7.attn"):
+        seen.assert_right()
+    assert "h.7.attn" in rc("compare", seen.reports[7].save(rc.folder / "saved")).expect(1).stdout
+    with pytest.raises(ValueError, match="no tensors"):
+        seen.reports[0].save(rc.folder / "other")
+
+
+CALLS = {
+    "two axes": ((20, 16), (30, 16), {}),
+    "three axes": ((3, 20, 16), (3, 30, 16), {"attn_mask": (3, 20, 30)}),
+    "five axes": ((2, 3, 2, 20, 16), (2, 1, 2, 30, 16), {"attn_mask": (3, 1, 20, 30)}),
+    "one batch of keys": ((2, 4, 20, 16), (1, 1, 30, 16), {"scale": 0.5}),
+    "grouped": ((2, 4, 20, 16), (2, 2, 20, 16), {"enable_gqa": True, "is_causal": True}),
+    "causal with more keys": ((2, 4, 20, 16), (2, 4, 30, 16), {"is_causal": True}),
+    "causal with more queries": ((2, 4, 30, 16), (2, 4, 20, 16), {"is_causal": True}),
+    "expanded mask": ((2, 4, 20, 16), (2, 4, 30, 16), {"attn_mask": (2, 4, 20, 30)}),
+}
+
+
+@pytest.mark.parametrize("form", CALLS)
+def test_every_form_of_a_call_passes_and_fails_with_a_fault(form, monkeypatch):
+    q_shape, k_shape, options = CALLS[form]
+    q, k, v = (torch.randn(shape).half() for shape in (q_shape, k_shape, k_shape))
+    if "attn_mask" in options:
+        shape = options["attn_mask"]
+        options = {"attn_mask": torch.randn(shape[0], *[1] * (len(shape) - 2), shape[-1]).half().expand(shape)}
+    with rankcheck.watch(quiet=True) as right:
+        sdpa(q, k, v, **options)
+    right.assert_right()
+    monkeypatch.setattr(F, "scaled_dot_product_attention", lambda *a, **named: imported_before(*a, **named) * 1.01)
+    with rankcheck.watch(quiet=True) as wrong:
+        sdpa(q, k, v, **options)
+    assert [report.status for report in wrong.reports] == ["fail"]
+
+
+@pytest.mark.parametrize("mode", [contextlib.nullcontext, torch.inference_mode, lambda: torch.autocast("cpu")])
+def test_a_name_that_was_imported_before_is_seen_and_only_inside_the_block(mode):
+    q, k, v = torch.randn(3, 1, 2, 20, 16)
+    with mode():
+        with rankcheck.watch(quiet=True) as seen:
+            outs = [imported_before(q, k, v, None, 0.0, True), sdpa(q, k, v, is_causal=True)]
+        after = imported_before(q, k, v, is_causal=True)
+    assert seen and len(seen.reports) == 2 and all(torch.equal(out, after) for out in outs)
+
+
+def test_gradients_and_random_numbers_are_unchanged_and_dropout_is_listed():
+    def trained():
+        torch.manual_seed(2)
+        layers = torch.nn.Sequential(*(torch.nn.TransformerEncoderLayer(32, 2, 16, p) for p in (0.0, 0.5)))
+        q = torch.randn(20, 2, 32, requires_grad=True)
+        (layers(q).square().sum() + imported_before(q, q, q).sum()).backward()
+        return q.grad
+
+    with rankcheck.watch(quiet=True) as seen:
+        watched = trained()
+    assert torch.equal(watched, trained())
+    assert [report.name for report in seen.reports if report] == ["0.self_attn", "(outside any module)"]
+    assert [each.layer for each in seen.unjudged] == ["1.self_attn"] and not seen.passed
+    assert "NOT JUDGED 1.self_attn: dropout_p is 0.5" in str(seen)
+
+
+def test_what_cannot_be_judged_is_listed_with_its_reason():
+    q = torch.randn(1, 1, 4, 8)
+    with rankcheck.watch(quiet=True) as seen:
+        sdpa(q.double(), q.double(), q.double())
+        sdpa(q * torch.nan, q, q)
+        sdpa(q, q, q[..., :4])
+    for each, reason in zip(seen.unjudged, ["float64", "must be finite", "head size"], strict=True):
+        assert reason in each.reason
+
+
+def test_a_large_call_is_sampled_and_says_so():
+    q = torch.randn(1, 1, 1000, 16)
+    with rankcheck.watch(quiet=True, sample_rows=100) as seen:
+        sdpa(q, q, q, is_causal=True)
+    assert seen and seen.reports[0].coverage == pytest.approx(0.1) and " 10% " in str(seen)
+
+
+def test_no_call_is_no_pass_and_the_models_own_error_leaves_nothing_behind():
+    with pytest.raises(RuntimeError, match="dimension"), rankcheck.watch(quiet=True) as seen:
+        sdpa(torch.ones(1), torch.ones(1), torch.ones(1))
+    assert not seen and "no call" in str(seen)
+    assert F.scaled_dot_product_attention is imported_before and not torch.nn.modules.module._global_forward_hooks
+    with rankcheck.watch(quiet=True), pytest.raises(RuntimeError, match="another watch"), rankcheck.watch(quiet=True):
+        pass
+    with pytest.raises(ValueError, match="unknown arithmetic key 'score'"), rankcheck.watch(arithmetic={"score": 1}):
+        pass
