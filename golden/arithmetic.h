@@ -23,6 +23,8 @@ struct Replay {
     bool rounds_scaled = false;     // and after scaling, and after each step of a soft cap
     bool rounds_masked = false;     // and after the mask is added
     bool scores_in_base_2 = false;  // the scale holds log2(e)
+
+    bool operator==(const Replay&) const = default;
 };
 
 struct Arithmetic {

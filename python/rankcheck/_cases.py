@@ -59,7 +59,9 @@ class Case:
         """The golden of those inputs. `arithmetic` takes the place of the case's own."""
         problem = self._problem
         declared = problem.arithmetic if arithmetic is None else arithmetic
-        return golden(self.op, group=group, name=self.name, seed=problem.seed, arithmetic=declared, **problem.keys)
+        return golden(
+            self.op, process_group=group, name=self.name, seed=problem.seed, arithmetic=declared, **problem.keys
+        )
 
     def _uses(self, key: str) -> bool:
         """Whether the key makes the case another one than it is by default."""

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from . import _core
-from ._group import Group
+from ._group import Group, is_process_group
 from ._operators import operators
 from ._problem import Problem, Tensors, join_problems, join_ranks, read_problem, read_tensors
 from ._report import Evidence, Report, Result, Suspect
@@ -109,7 +109,7 @@ class Golden:
         return Report(self._problem.name, results, [Suspect(*each) for each in suspects], self._notes, evidence)
 
 
-def golden(op: str, /, *, group: Any = None, **inputs_and_keys: Any) -> Golden:
+def golden(op: str, /, *, process_group: Any = None, **inputs_and_keys: Any) -> Golden:
     """Computes the fp64 golden of an operator, from its inputs and keys by their names.
 
     An input is a tensor, or a list with one for each rank. It is copied, so a kernel may overwrite it afterwards.
@@ -118,10 +118,13 @@ def golden(op: str, /, *, group: Any = None, **inputs_and_keys: Any) -> Golden:
     `name` is what reports call the case.
 
     With `group`, a ProcessGroup of torch.distributed, every process calls this and `check` with its own tensors.
+    A number is the quantizer's key of that name, and the processes may then be given as `process_group`.
 
     Bad input raises ValueError or TypeError.
     """
-    processes = Group(group)
+    if process_group is None and is_process_group(inputs_and_keys.get("group")):
+        process_group = inputs_and_keys.pop("group")
+    processes = Group(process_group)
     problems = processes.together(lambda: read_problem(op, inputs_and_keys, processes.is_distributed))
     made = Golden(join_problems(problems) if processes.is_distributed else problems[0], processes)
     for note in made._notes:

@@ -7,6 +7,10 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
+def is_process_group(value: object) -> bool:
+    return isinstance(value, getattr(sys.modules.get("torch.distributed"), "ProcessGroup", ()))
+
+
 class Group:
     def __init__(self, group: Any) -> None:
         self._group = group
@@ -14,14 +18,14 @@ class Group:
         self.rank, self.size = 0, 1
         if group is None:
             return
-        self._dist = sys.modules.get("torch.distributed")
-        if self._dist is None or not isinstance(group, self._dist.ProcessGroup):
+        if not is_process_group(group):
             raise TypeError(f"group must be a ProcessGroup that this process is in, not {type(group).__name__}")
+        self._dist = sys.modules["torch.distributed"]
         self.rank, self.size = self._dist.get_rank(group), self._dist.get_world_size(group)
 
     def together(self, step: Callable[[], T]) -> list[T]:
         """Every rank's result of `step`. If it raises on one rank, it raises on all, so that nobody is left waiting."""
-        if self._group is None or self._dist is None:
+        if self._group is None:
             return [step()]
         own: tuple[T | None, tuple[type[Exception], str] | None]
         cause = None

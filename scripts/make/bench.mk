@@ -9,8 +9,8 @@ setup-bench:
 	@scripts/setup.sh libbenchmark-dev time
 $(BENCH_CALLS): | setup-bench
 
-bench: all $(BUILD)/bin/benchmarks $(BUILD)/bin/bare-allreduce $(PEERS_READY) ## time each speed target (or those in ROWS) beside its peer
-	PYTHONPATH=tests/e2e MPIRUN=$(MPIRUN) $(PEERS_PYTHON) -B tests/bench/targets.py $(BUILD)/bin $(ROWS)
+bench: all $(BUILD)/bin/benchmarks $(BUILD)/bin/bare-allreduce $(BUILD)/wheel/installed $(PEERS_READY) ## time each speed target (or those in ROWS) beside its peer
+	PYTHONPATH=tests/e2e:$(BUILD)/wheel/installed MPIRUN=$(MPIRUN) $(PEERS_PYTHON) -B tests/bench/targets.py $(BUILD)/bin $(ROWS)
 
 $(BUILD)/bin/benchmarks: $(BENCH_CALLS) $(COMMON) $(NO_CUDA)
 	$(call step,link) $(LINK) $(LIBS) -lbenchmark_main -lbenchmark

@@ -60,13 +60,11 @@ struct Tighter {
 };
 
 std::optional<Tighter> replayed_golden(const JudgedOutput& output, const Rules& rules) {
-    golden::Arithmetic arithmetic = output.plan.arithmetic();
+    const golden::Arithmetic& arithmetic = output.plan.arithmetic();
     if (!arithmetic.rounds_scores() || rules.gate == Gate::Table || rules.tolerance) return std::nullopt;
     const SampledOutput rows = sample_evenly(output);
-    if (const std::optional<ReplayChoice> choice = recognise_replay(rows, arithmetic)) {
-        arithmetic.replay = choice->replay;
-        return Tighter{output.plan.expect(output.inputs, output.rank, arithmetic),
-                       "the golden replays the declared rounding, as " + choice->text};
+    if (std::optional<ReplayedGolden> replayed = replay_declaration(output, rows)) {
+        return Tighter{std::move(replayed->golden), "the golden replays the declared rounding, as " + replayed->way};
     }
     if (judge(output.golden, output.actual, {}).status != Status::Unchecked) {
         if (!rows.sample ||

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import perflog_speed
+import python_speed
 from made_up_fleet import store_cluster
 from measures import CORES, CouldNotRun, Programs, scipy_cdist, several, torch_attention, with_peak_memory
 
@@ -59,6 +60,23 @@ def golden_command(programs):
 def verdict(programs):
     seconds = programs.call("attention_verdict")
     yield Line("Golden and verdict in memory", seconds, "PyTorch fp64", torch_attention("float64"), "0.67x", 1 / 1.5)
+
+
+def python(programs):
+    for shape, most in (((1, 8, 2048, 128), 1.5), ((1, 4, 128, 64), 2)):
+        passing, failing, peer = python_speed.check_seconds(shape)
+        also = (f"a failure takes {failing / passing:.1f} times as long", failing <= 2 * passing)
+        yield Line(f"Python, {shape[1:]}", passing, "`assert_close`", peer, f"{1 / most:.2f}x; twice", 1 / most, *also)
+    seconds, growth = python_speed.many_checks(10_000)
+    yield table_row(
+        "Python, 10,000 checks",
+        f"{seconds:.3g} s",
+        "",
+        "",
+        f"grew {growth:.1f} MiB",
+        "1 MiB",
+        "met" if growth < 1 else "MISSED",
+    )
 
 
 def wan(programs):
@@ -137,6 +155,7 @@ ROWS = {
         golden_values,
         golden_command,
         verdict,
+        python,
         wan,
         compare_cann,
         attention,

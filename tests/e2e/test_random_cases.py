@@ -10,8 +10,10 @@ RATIOS = ["bound_ratio", "peak_ratio", "spread_ratio", "bias_ratio", "local_rati
 
 def answer_may_vanish(case, row):
     """Rounding may take the whole of an answer that is a few subnormal steps in size. Position codes alternate in
-    sign, so in a rare row the values cancel in every channel."""
-    return case["data"] == "subnormal" or (case["data"] == "position" and float(row["coverage"]) > 0.98)
+    sign, so the values cancel in every channel of a rare row, and of many rows if a scale of 0 makes the weights equal.
+    """
+    cancels = case["data"] == "position" and (float(row["coverage"]) > 0.98 or case.get("scale") == 0)
+    return case["data"] == "subnormal" or cancels
 
 
 def judge_batch(rc, request, backend, ranks, seed, *flags):

@@ -42,6 +42,36 @@ def float_type(bits, exponent_bits, bias):
     return kind
 
 
+class TestNpz:
+    @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+    def test_tensors_by_name_in_any_order(self, rc, save):
+        save(rc.folder / "a.npz", out=np.asfortranarray(VALUES).astype(">f2"), other=VALUES + 1)
+        reading(rc, "a.npz:out").expect(0)
+        reading(rc, "a.npz:other").expect(1)
+        reading(rc, "a.npz").refused("a.npz holds 2 tensors; name one")
+        reading(rc, "a.npz:ou").refused("did you mean 'out'")
+
+    def test_a_lone_tensor_needs_no_name_and_the_file_no_extension(self, rc):
+        np.savez(rc.folder / "a.npz", VALUES)
+        reading(rc, "dump", (rc.folder / "a.npz").read_bytes()).expect(0)
+
+    def test_inputs(self, rc):
+        np.savez_compressed(rc.folder / "x.npz", x1=VALUES[0], x2=VALUES[1])
+        case = dict(op="cdist", dtype="fp32", p=1, inputs={name: f"x.npz:{name}" for name in ("x1", "x2")})
+        found = rc("golden", rc.cases(case)).expect(0).dataset("cdist", 0, "golden/out")
+        assert np.array_equal(found, np.abs(VALUES[0][:, None] - VALUES[1]).sum(-1))
+
+    def test_damage_is_found_and_objects_are_not_read(self, rc):
+        np.savez(rc.folder / "a.npz", out=VALUES, objects=np.array([{}]))
+        whole = (rc.folder / "a.npz").read_bytes()
+        reading(rc, "a.npz:objects").refused("a.npz:objects holds pickled Python objects")
+        reading(rc, "a.npz:out", whole[:-30]).refused("a.npz is a zip archive that is damaged or cut short")
+        changed = whole.replace(VALUES.tobytes(), (VALUES + 1).tobytes())
+        reading(rc, "a.npz:out", changed).refused("a.npz:out is damaged", "checksum")
+        size_at = whole.index(b"PK\1\2") + 24
+        reading(rc, "a.npz:out", whole[:size_at] + b"\0\0\0\x7f" + whole[size_at + 4 :]).refused("it claims")
+
+
 class TestNpy:
     @pytest.mark.parametrize("version", [1, 2, 3])
     @pytest.mark.parametrize("descr", ["<f2", ">f2", ">f4", ">f8"])

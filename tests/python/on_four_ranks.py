@@ -65,6 +65,7 @@ CHECKS = {
     "wrong attention": lambda: of_attention(sdpa(**QKV, is_causal=RANK == 3)),
     "right ulysses": lambda: of_ulysses(1),
     "wrong ulysses": lambda: of_ulysses(1.1 if RANK == 1 else 1),
+    "both groups": lambda: rankcheck.golden("quant_allreduce", x=X, group=64, process_group=WORLD).check(TOTAL),
     "pairs": of_pairs,
     "no tensor": lambda: of_sum(TOTAL, x="x" if RANK == 1 else X),
     "another shape": lambda: of_sum(TOTAL, x=X[:2] if RANK == 2 else X),

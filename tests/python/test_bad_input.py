@@ -44,7 +44,7 @@ ENDLESS.append(ENDLESS)
         ("attention", dict(batch=10**30), "batch must lie between"),
         ("attention", dict(QKV, arithmetic="bf16"), "arithmetic must be a dict"),
         ("attention", dict(QKV, arithmetic={"score": "bf16"}), "did you mean 'scores'"),
-        ("attention", dict(QKV, group=1), "group must be a ProcessGroup"),
+        ("attention", dict(QKV, process_group=1), "group must be a ProcessGroup"),
         ("attention", dict(QKV, q=[X, X]), "the input 'k' has 1 tensor, but the case has 2 ranks"),
         ("quant_allreduce", dict(x=[X[0, 0]] * 2, ranks=3), "the input 'x' has 2 tensors, but the case has 3 ranks"),
         ("quant_allreduce", dict(x=[]), "x is an empty list"),

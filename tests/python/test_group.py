@@ -34,6 +34,7 @@ def told(job, check):
         ("wrong attention", [3], [3]),
         ("right ulysses", [], []),
         ("wrong ulysses", [1], []),
+        ("both groups", [0, 1, 2, 3], []),
         ("afterwards", [], []),
     ],
 )

@@ -31,8 +31,8 @@ def assert_same_as_program(report, run):
         assert (result.rank, result.output, result.status) == (int(row["rank"]), row["output"], row["status"])
         assert str(result.table_pass) == row["table_pass"]
         for name in FIGURES.split():
-            expected = float(row[name]) if row[name] else None
-            assert getattr(result, name) == pytest.approx(expected, rel=1e-5, abs=0, nan_ok=True), name
+            expected = pytest.approx(float(row[name]), rel=1e-5, abs=0, nan_ok=True) if row[name] else None
+            assert getattr(result, name) == expected, name
     for line in str(report).splitlines():
         if line.startswith("    "):
             assert line in run.stdout
@@ -50,7 +50,7 @@ def test_python_and_compare_agree_on_right_and_wrong_outputs(rc, folder):
     stored = rc("golden", folder / "case.toml").expect(0).out / case["name"]
     dtype = getattr(torch, {"bf16": "bfloat16", "fp16": "float16", "fp32": "float32"}[case["dtype"]])
     stems = {"out": "expected_model" if (folder / "expected_model_0.npy").exists() else "expected"}
-    stems |= {"lse": "expected-lse"} if case.get("lse") else {}
+    stems |= {"lse": "expected_lse"} if case.get("lse") else {}
     right = {name: [np.load(folder / f"{stem}_{r}.npy").astype("f4") for r in ranks] for name, stem in stems.items()}
     right["out"] = [torch.from_numpy(np.load(folder / f"{stems['out']}_{r}.npy")).to(dtype).float() for r in ranks]
     wrong = right | {"out": [*right["out"][:-1], (right["out"][-1] * 1.25).to(dtype).float()]}
@@ -115,6 +115,18 @@ def test_a_declaration_is_hinted_at_and_then_passes(qkv):
     out = torch.softmax(q @ k.mT * 32**-0.5, -1) @ v
     assert "scores" in rankcheck.golden("attention", q=q, k=k, v=v, axes="bhsd").check(out).results[0].hint
     assert rankcheck.golden("attention", q=q, k=k, v=v, axes="bhsd", arithmetic={"scores": "bf16"}).check(out)
+
+
+@pytest.mark.parametrize("head_dim", [8, 24, 32, 80, 128])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_eager_attention_passes_where_two_ways_of_scaling_differ_in_few_scores(head_dim, dtype):
+    scale = head_dim**-0.5
+    for size in (1, 2, 4, 8) * 2:
+        q, k, v = (torch.randn(2, 4, 48, head_dim).to(dtype) for _ in range(3))
+        golden = rankcheck.golden("attention", q=q * size, k=k, v=v, axes="bhsd", arithmetic={"like": "pytorch-eager"})
+        products = q * size @ k.mT
+        for scores in (products * scale, products * torch.tensor([scale], dtype=dtype), products / head_dim**0.5):
+            golden.assert_right(scores.softmax(-1) @ v)
 
 
 class TestSave:

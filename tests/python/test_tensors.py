@@ -111,7 +111,7 @@ def test_a_mask_keeps_its_own_type(qkv):
 def test_rounding_an_input_is_said(qkv):
     with pytest.warns(rankcheck.RoundedInputWarning, match="rounding to bf16 changed .* input k"):
         golden = rankcheck.golden("attention", axes="bhsd", **qkv | {"k": qkv["k"].float() * (1 + 2**-12)})
-    assert "note: rounding to bf16" in str(golden.assert_right(sdpa(**qkv)))
+    assert "note: case 'attention': rounding to bf16" in str(golden.assert_right(sdpa(**qkv)))
 
 
 def test_keys_may_be_tensors_tuples_and_numpy_numbers():

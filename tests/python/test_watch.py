@@ -18,7 +18,7 @@ MODEL = "openai-community/gpt2"
 @pytest.fixture(scope="module")
 def gpt2():
     tokenizer = AutoTokenizer.from_pretrained(MODEL, padding_side="left", pad_token="<|endoftext|>")
-    texts = ["Two right kernels seldom give the same bits, because they round in different places. " * 2, "A short one"]
+    texts = ["Two right kernels seldom give the same bits, since they round in other places.", "A short one"]
     batch = tokenizer(texts, padding=True, return_tensors="pt")
     assert batch.attention_mask[1, 0] == 0
     model = AutoModel.from_pretrained(MODEL, dtype=torch.bfloat16, attn_implementation="sdpa")
