@@ -206,6 +206,10 @@ AttentionGolden attention_with_lse(const AttentionProblem& problem) {
     return attention_by(problem, Method::Fastest, Outputs::OutAndLse);
 }
 
+int64_t attention_working_bytes(int64_t kv_len, int64_t head_dim) {
+    return kv_len * (16 * head_dim + 22 * block_rows(kv_len) * omp_get_max_threads());
+}
+
 Expectation plain_attention(const AttentionProblem& problem) {
     return attention_by(problem, Method::PlainLoops, Outputs::Out).out;
 }

@@ -55,6 +55,9 @@ struct AttentionGolden {
 // Computes both outputs in one pass.
 AttentionGolden attention_with_lse(const AttentionProblem& problem);
 
+// The memory that these take besides their result.
+int64_t attention_working_bytes(int64_t kv_len, int64_t head_dim);
+
 // These compute the same in plain loops, a row at a time. The tests hold the fast forms against them.
 Expectation plain_attention(const AttentionProblem& problem);
 AttentionGolden plain_attention_with_lse(const AttentionProblem& problem);

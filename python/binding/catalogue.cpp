@@ -19,6 +19,7 @@ nb::list operator_records() {
         record["inputs"] = type.inputs;
         record["optional_inputs"] = type.optional_inputs;
         record["keys"] = keys;
+        record["tensor_keys"] = concatenated<std::string>({{"dtype", "data"}, type.tensor_keys});
         record["arithmetic"] = type.arithmetic;
         records.append(record);
     }

@@ -77,7 +77,9 @@ class Golden:
             if len(outputs) == 1 and isinstance(outputs[0], tuple) and one_rank:
                 outputs = outputs[0]
             if len(outputs) > len(names):
-                raise TypeError(f"{len(outputs)} outputs were given without names, but the case has {names}")
+                names += [key for key in self._problem.operator.keys if key not in names and self._turns_on(key)]
+            if len(outputs) > len(names):
+                raise TypeError(f"{len(outputs)} outputs were given without names, but the operator has {names}")
             given = dict(zip(names, outputs))
         for name in given.keys() & named.keys():
             raise TypeError(f"the output '{name}' is given twice")
@@ -99,14 +101,19 @@ class Golden:
             return False
 
     def _judge(self, outputs: Tensors) -> Report:
-        verdicts = self._group.together(lambda: self._golden.check(outputs))
+        # A complaint about an output says whose it is, and may come from another rank.
+        verdicts = self._group.together(lambda: self._golden.check(outputs), name_rank=False)
         results = [Result.from_record(row) for verdict in verdicts for row in verdict["rows"]]
         suspects = verdicts[0]["suspects"]
         if self._group.size > 1 and not self._problem.operator.same_on_all_ranks:
             failed = [each for each in reversed(results) if each.status == "fail"]
             suspects = self._plan.suspects({each.rank: (each.looks_like, each.named_rank) for each in failed})
+        notes = self._notes
+        layout = self._problem.operator.keys.get("axes")
+        if layout and "axes" not in self._problem.keys and all(each.rel_l2 > 0.5 for each in results):
+            notes = [*notes, f"the output is nothing like the answer; is the default of `axes` right? {layout}"]
         evidence = Evidence(self._problem, outputs)
-        return Report(self._problem.name, results, [Suspect(*each) for each in suspects], self._notes, evidence)
+        return Report(self._problem.name, results, [Suspect(*each) for each in suspects], notes, evidence)
 
 
 def golden(op: str, /, *, process_group: Any = None, **inputs_and_keys: Any) -> Golden:

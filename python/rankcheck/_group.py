@@ -23,7 +23,7 @@ class Group:
         self._dist = sys.modules["torch.distributed"]
         self.rank, self.size = self._dist.get_rank(group), self._dist.get_world_size(group)
 
-    def together(self, step: Callable[[], T]) -> list[T]:
+    def together(self, step: Callable[[], T], name_rank: bool = True) -> list[T]:
         """Every rank's result of `step`. If it raises on one rank, it raises on all, so that nobody is left waiting."""
         if self._group is None:
             return [step()]
@@ -41,4 +41,4 @@ class Group:
             return [result for result, _ in gathered]
         rank, (raised, message) = failures[0]
         everywhere = [failure for _, failure in failures] == [failures[0][1]] * self.size
-        raise raised(message if everywhere else f"on rank {rank}: {message}") from cause
+        raise raised(message if everywhere or not name_rank else f"on rank {rank}: {message}") from cause

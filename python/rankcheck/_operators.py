@@ -16,6 +16,7 @@ class Operator:
     inputs: list[str]
     optional_inputs: list[str]
     keys: dict[str, str]  # each with its help
+    tensor_keys: list[str]  # those that tell a kernel nothing which its tensors do not
     arithmetic: list[str]
 
     def __str__(self) -> str:

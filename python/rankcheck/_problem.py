@@ -11,7 +11,7 @@ from ._values import integer_of, plain_value, text_of, unknown
 
 Tensors = dict[str, list[_core.Tensor]]
 
-_CASE_TYPES = ("bf16", "fp16", "fp32")
+CASE_TYPES = ("bf16", "fp16", "fp32")
 
 
 @dataclass(frozen=True)
@@ -48,9 +48,9 @@ def _implied_types(operator: Operator, keys: dict[str, Any], inputs: Tensors) ->
     implied = {}
     if "dtype" not in keys and first in inputs:
         implied["dtype"] = dtype = inputs[first][0].dtype
-        if dtype not in _CASE_TYPES:
+        if dtype not in CASE_TYPES:
             raise TypeError(f"{first} is {dtype}, so give the type of the output: dtype='bf16', 'fp16' or 'fp32'")
-    named = (keys | implied).get("dtype", _CASE_TYPES[0])
+    named = (keys | implied).get("dtype", CASE_TYPES[0])
     own_type = _core.dtype_named(named) if isinstance(named, str) else None
     for name, tensors in inputs.items():
         if f"{name}_dtype" in operator.keys and any(each.is_float and each.dtype != own_type for each in tensors):

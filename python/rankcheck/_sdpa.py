@@ -40,19 +40,24 @@ def judge_call(
     for each in (query, key, value, attn_mask):
         if each is not None and (type(each) not in (torch.Tensor, torch.nn.Parameter) or each.is_nested):
             raise TypeError(f"an argument is a {'nested tensor' if each.is_nested else type(each).__name__}")
-    if out.dtype not in (torch.bfloat16, torch.float16, torch.float32):
-        raise TypeError(f"the result is {out.dtype}, and not bf16, fp16 or fp32")
+    autocast = torch.is_autocast_enabled(query.device.type) and query.dtype != torch.float64
+    dtype = torch.get_autocast_dtype(query.device.type) if autocast else query.dtype
+    if dtype not in (torch.bfloat16, torch.float16, torch.float32):
+        raise TypeError(f"the query is {dtype}, and not bf16, fp16 or fp32")
     if value.shape[-1] != query.shape[-1]:
         raise ValueError(f"the values' head size is {value.shape[-1]}, and the queries' is {query.shape[-1]}")
-    leading, heads = tuple(out.shape[:-3]), out.shape[-3] if out.dim() > 2 else 1
-    # Under autocast, the kernel gets its arguments in the type of its result.
-    k, v = (_with_four_axes(each.to(out.dtype), leading) for each in (key, value))
+    shared = [(*each.shape[:-3], 1) if enable_gqa else each.shape[:-2] for each in (key, value)]
+    shape = (*torch.broadcast_shapes(query.shape[:-2], *shared), *query.shape[-2:])
+    if tuple(out.shape) != shape:
+        raise ValueError(f"the result has the shape {list(out.shape)}, and should have {list(shape)}")
+    leading, heads = shape[:-3], shape[-3] if len(shape) > 2 else 1
+    k, v = (_with_four_axes(each.to(dtype), leading) for each in (key, value))
     if k.shape[1] != v.shape[1]:
         k, v = (each.repeat_interleave(heads // each.shape[1], 1) for each in (k, v))
-    q = _with_four_axes(query.to(out.dtype), leading, heads)
+    q = _with_four_axes(query.to(dtype), leading, heads)
     mask = None if attn_mask is None else _mask_of(attn_mask, leading)
-    if mask is not None and mask.is_floating_point() and torch.is_autocast_enabled(out.device.type):
-        mask = mask.to(out.dtype)
+    if mask is not None and mask.is_floating_point() and autocast:
+        mask = mask.to(dtype)
     # PyTorch aligns a causal mask top-left, where no query sees a key beyond the number of queries.
     queries, keys = q.shape[2], k.shape[2]
     if is_causal and queries < keys:

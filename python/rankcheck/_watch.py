@@ -44,14 +44,18 @@ class Watch:
         if not self.passed:
             raise AssertionError(str(self))
 
-    def _hear(self, layer: str, out: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> None:
-        reports, reasons = self._layers.setdefault(layer, ([], []))
+    def miss(self, layer: str, reason: str) -> None:
+        """Notes a call that could not be judged."""
+        self._layers.setdefault(layer, ([], []))[1].append(reason)
+        self.unjudged.append(Unjudged(layer, reason))
+
+    def hear(self, layer: str, out: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> None:
+        """Judges a call. Each one samples other rows."""
         try:
-            report = judge_call(layer, self._options, out, *arguments, **named)
+            report = judge_call(layer, self._options | {"seed": len(self.reports) + 1}, out, *arguments, **named)
         except Exception as error:  # whatever keeps a call from being judged, the model must go on
-            reasons.append(str(error) or type(error).__name__)
-            self.unjudged.append(Unjudged(layer, reasons[-1]))
-            return
+            return self.miss(layer, str(error) or type(error).__name__)
+        reports = self._layers.setdefault(layer, ([], []))[0]
         # A long run would otherwise keep every activation.
         if report.passed or not all(reports):
             report = replace(report, _evidence=None)
@@ -97,7 +101,7 @@ def watch(
     seen = Watch(options | {"arithmetic": arithmetic})
     read_problem("attention", seen._options, own_only=False).plan()  # a bad option is refused before the model runs
     try:
-        with intercepting(seen._hear):
+        with intercepting(seen):
             yield seen
     finally:
         if not quiet:

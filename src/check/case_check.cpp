@@ -83,7 +83,9 @@ std::vector<double> read_output(const StoredTensor& tensor, const OutputSpec& ou
         const bool bits = stored.bits == 16 && is_integer(tensor.dtype()) && output.dtype == DType::Bf16;
         bad_input("{} is stored as {}, which cannot hold every {} value; save it as float32{}",
                   printable(tensor.name()), stored.name, wanted.name,
-                  bits ? ", or pass --dtype bf16 if these are its bits" : "");
+                  bits                         ? ", or pass --dtype bf16 if these are its bits"
+                  : is_integer(tensor.dtype()) ? ""
+                                               : ", or if the kernel rounds to that type, make it the case's dtype");
     }
     std::vector<double> values;
     resize_in_huge_pages(values, elements(output.shape));

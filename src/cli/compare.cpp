@@ -40,7 +40,7 @@ Command compare_command() {
                        {"ranks", "N", "refuse another rank count"},
                        {"out", "DIR", "a new or empty folder (default: a new one under results/)"}};
     return {"compare",
-            "GOLDEN (ACTUAL | OUTPUT=ACTUAL...)",
+            "GOLDEN (ACTUAL | OUTPUT=ACTUAL...) | SAVED_CASE",
             "judge your own outputs, such as out_{rank}.npy, against a case folder or a file",
             gate_flags() + own,
             Command::Mpi::Never,

@@ -347,6 +347,8 @@ OperatorType attention_type() {
             .summary = "softmax attention on each rank: prefill, decode and KV cache",
             .keys = keys,
             .opt_in_keys = {"axes", "mask_dtype"},
+            .tensor_keys = {"batch", "q_len", "kv_len", "heads", "kv_heads", "head_dim", "mask", "mask_shape",
+                            "mask_dtype", "distinct_queries", "sample_rows"},
             .inputs = {"q", "k", "v"},
             .optional_inputs = {"mask"},
             .arithmetic = attention_arithmetic_keys(),

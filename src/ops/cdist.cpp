@@ -107,6 +107,7 @@ OperatorType cdist_type() {
                      {"p", "0, any positive number, or inf"},
                      {"x1_stride", "[row, column] in elements, on the device"},
                      {"x2_stride", "the same for x2"}},
+            .tensor_keys = {"m", "n", "dim", "x1_stride", "x2_stride"},
             .inputs = {"x1", "x2"},
             .arithmetic = {"accumulator", "truncated_output"},
             .make = make_operator<Cdist>,

@@ -1,11 +1,7 @@
 #include "ops/heads.h"
 
-#include <omp.h>
-
 #include <algorithm>
 #include <cmath>
-
-#include "golden/attention_block.h"
 
 namespace rankcheck {
 
@@ -52,7 +48,7 @@ std::vector<InputSpec> Heads::inputs(const Description& description, const Shape
 }
 
 int64_t Heads::golden_bytes(int64_t kv_len) const {
-    return kv_len * (16 * dim + 22 * golden::block_rows(kv_len) * omp_get_max_threads());
+    return golden::attention_working_bytes(kv_len, dim);
 }
 
 kernels::AttentionArgs Heads::kernel_args() const {

@@ -198,6 +198,7 @@ OperatorType quant_allreduce_type() {
                  {"algorithm", "oneshot, twoshot or ring"},
                  {"prequantized", "x holds codes, and comes with scales"}},
         .format_key = "format",
+        .tensor_keys = {"bs", "hidden", "same_bits", "prequantized"},
         .inputs = {"x"},
         .optional_inputs = {"scales"},
         .arithmetic = {"accumulator", "reciprocal", "truncated_output"},

@@ -28,7 +28,8 @@ struct OperatorType {
     Names rival_keys;        // say the same thing in different ways, so --set of one drops the others
     std::string format_key;  // holds the name of the quantization, if there is one
     Names opt_in_keys;       // change what the tensors mean, so a plugin gets such a case only if it lists the key
-    Names inputs;            // all of these come from files, or none
+    Names tensor_keys;  // tell a kernel nothing which its tensors do not: their shapes, and how they are made or judged
+    Names inputs;       // all of these come from files, or none
     Names optional_inputs;
     Names arithmetic;  // the keys of [case.arithmetic] that mean something for it
 

@@ -386,6 +386,8 @@ OperatorType ulysses_attention_type() {
             .keys = keys,
             .rival_keys = Shards::length_keys(),
             .format_key = "exchange_format",
+            .tensor_keys = {"seq_len", "shard_len", "shards", "heads", "kv_heads", "head_dim", "distinct_queries",
+                            "sample_rows"},
             .inputs = {"q", "k", "v"},
             .arithmetic = attention_arithmetic_keys(),
             .make = make_operator<UlyssesAttention>,

@@ -113,6 +113,7 @@ OperatorType ulysses_exchange_type() {
             .moves_only = true,
             .keys = keys,
             .rival_keys = Shards::length_keys(),
+            .tensor_keys = {"seq_len", "shard_len", "shards", "heads", "head_dim"},
             .inputs = {"x"},
             .make = make_operator<UlyssesExchange>,
             .probe =

@@ -34,7 +34,7 @@ BAD_KEYS = [
     (ATTENTION | {"arithmetic": {"scaledq": True}}, "did you mean 'scaled_q'"),
     (ATTENTION | {"sweep": {"heads": []}}, "at least one value"),
     (ATTENTION | {"heads": 1, "sweep": {"heads": [2]}}, "give it once"),
-    (ATTENTION | {"inputs": {"q": "q.npy"}}, "names q but not k"),
+    (ATTENTION | {"inputs": {"q": "q.npy"}}, "have q but not k"),
     (ALLREDUCE | {"format": "int3"}, "unknown format 'int3'"),
     (ALLREDUCE | {"scale_type": "e8m0"}, "e8m0 needs format fp8"),
     (ALLREDUCE | {"format": "hifloat8", "prequantized": False}, "needs prequantized = true"),

@@ -273,7 +273,7 @@ def listed(**changes):
         ("a.safetensors", with_header("{}", b""), "holds no tensor"),
         ("a.pkl", pickle.dumps([1.0]), "is a pickle"),
         ("a.bin", pickle.dumps([1.0], 2), "is a pickle"),
-        ("a.csv", b"1,2\n", "not a .npy, safetensors or HDF5 file"),
+        ("a.csv", b"1,2\n", "not a .npy, .npz, safetensors or HDF5 file"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

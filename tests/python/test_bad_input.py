@@ -59,7 +59,7 @@ def test_a_bad_case(op, arguments, message):
     "outputs, named, message",
     [
         ((), {}, "the output 'out' is missing"),
-        ((X, X), {}, "2 outputs were given without names"),
+        ((X, X, X), {}, "3 outputs were given without names"),
         ((X,), {"out": X}, "given twice"),
         ((X,), {"causal": X}, "unknown output 'causal'"),
         (([X, X],), {}, "the output 'out' has 2 tensors, but the case has 1 rank"),

@@ -12,8 +12,7 @@ from torch_kernels import attention
 
 @pytest.mark.parametrize("case", rankcheck.cases("edges", op="attention", without=["steps", "cu_seqlens"]))
 def test_a_right_kernel_passes_every_edge(case):
-    keys = {key: value for key, value in case.keys.items() if key != "mask"}
-    out, lse = attention(**case.inputs(framework="torch"), **keys)
+    out, lse = attention(**case.inputs(framework="torch"), **case.options)
     case.golden().assert_right(out, lse=lse if case.keys.get("lse") else None)
 
 
@@ -59,6 +58,18 @@ def test_other_keys_give_the_values_that_a_kernel_takes():
     assert [case.name for case in found] == [case.name for case in wanted]
 
 
+def test_a_feature_that_is_not_in_use_is_none_to_a_filter():
+    with_lse, without = (rankcheck.cases("attention", lse=each) for each in (True, False))
+    assert all(case.keys["lse"] for case in with_lse) and not any(case.keys["lse"] for case in without)
+    assert len(with_lse) + len(without) == len(rankcheck.cases("attention", "attention"))
+    assert all(case.keys["window"][0] > 0 for case in rankcheck.cases("attention", window=lambda each: each[0] > 0))
+
+
+def test_set_changes_a_key():
+    plain, changed = (rankcheck.cases("smoke", op="attention", set=keys)[0] for keys in ({}, {"axes": "bhsd"}))
+    assert torch.equal(changed.inputs("torch")["q"], plain.inputs("torch")["q"].transpose(1, 2))
+
+
 @pytest.mark.parametrize(
     "arguments, message",
     [
@@ -66,6 +77,8 @@ def test_other_keys_give_the_values_that_a_kernel_takes():
         (dict(without="soft_cap"), "did you mean 'softcap'"),
         (dict(op="cdist", causal=True), "unknown key 'causal'"),
         (dict(op="atention"), "did you mean 'attention'"),
+        (dict(op="attention", axes="bhsd"), "`set` changes a key"),
+        (dict(dtype=["bf16", "fp61"]), "unknown dtype 'fp61'"),
         (dict(ranks=0), "ranks must lie between 1"),
     ],
 )

@@ -65,7 +65,7 @@ def test_the_examples(rc, folder):
 def test_the_suite_example_passes_a_right_kernel_and_fails_a_wrong_one(rc, folder):
     kernel = "from torch_kernels import attention\ndef my_kernel(*args, **keys): return attention(*args, **{})[0]\n"
     example = block("docs/python.md", "## The suites as your tests")
-    for name, keys in {"right": "keys", "wrong": "keys | {'window': (60, -1)}"}.items():
+    for name, keys in {"right": "keys", "wrong": "keys | {'scale': None}"}.items():
         (folder / f"test_{name}.py").write_text(kernel.format(keys) + example)
     lines = rc.start([sys.executable, "-m", "pytest", "-q", "-rA", "--tb=short"]).expect(1).stdout.splitlines()
     passed = [line for line in lines if line.startswith("PASSED test_right.py")]

@@ -59,7 +59,7 @@ def test_any_rank_can_save_the_whole_case(job):
         ("NaN", "x of rank 3 holds"),
         ("another key", "algorithm is 'ring' on rank 2, but 'oneshot' on rank 0"),
         ("unknown key", "on rank 0: quant_allreduce: unknown input or key 'grop'"),
-        ("output's shape", "on rank 2: out of rank 2 has shape"),
+        ("output's shape", "ValueError: out of rank 2 has shape"),
         ("no output", "on rank 3: the output 'out' is missing"),
         ("one more output", "rank 1 gives the outputs ['lse', 'out']"),
     ],

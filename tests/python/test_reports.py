@@ -91,6 +91,11 @@ def test_a_notebook_gets_the_error_map(failed, monkeypatch):
     assert len(shown) == 1 and shown[0].startswith("<figure") and shown[0] in failed._repr_html_()
 
 
+def test_forgotten_axes_are_pointed_out(qkv, failed):
+    assert "is the default of `axes` right?" in str(rankcheck.golden("attention", **qkv).check(sdpa(**qkv)))
+    assert "axes" not in str(failed)
+
+
 def test_unchecked_is_not_passed(qkv):
     mask = torch.full((48, 48), -1e9)
     report = rankcheck.golden("attention", axes="bhsd", mask=mask, **qkv).check(sdpa(**qkv))
@@ -105,7 +110,7 @@ def test_a_further_output_is_judged_whether_or_not_it_was_asked_for(qkv):
         assert [each.output for each in golden.assert_right(out=out, lse=lse).results] == ["out", "lse"]
         report = golden.check(out, lse=lse * 1.442695)
         assert [each.status for each in report.results] == ["pass", "fail"] and "base 2" in str(report)
-    assert golden.check((out, lse)) and golden.check(out, lse) and golden.check({"out": out, "lse": lse})
+        assert golden.check((out, lse)) and golden.check(out, lse) and golden.check({"out": out, "lse": lse})
     with pytest.raises(ValueError, match="the output 'lse' is missing"):
         golden.check(out)
 
@@ -146,7 +151,7 @@ class TestSave:
 
     def test_generated_inputs_keep_their_seed(self, rc):
         case = rankcheck.cases("edges", op="attention", without=["steps", "cu_seqlens", "lse"], seed=77)[0]
-        report = case.golden().assert_right(attention(**case.inputs("torch"), **case.keys)[0])
+        report = case.golden().assert_right(attention(**case.inputs("torch"), **case.options)[0])
         assert_same_as_program(report, rc("compare", report.save(rc.folder / "saved")))
 
     def test_nothing_is_overwritten(self, tmp_path, failed):

@@ -2,10 +2,12 @@
 
 import contextlib
 import itertools
+from unittest import mock
 
 import pytest
 import torch
 import torch.nn.functional as F
+from torch.nn.attention.bias import causal_lower_right, causal_upper_left
 from torch.nn.functional import scaled_dot_product_attention as imported_before
 from transformers import AutoModel, AutoTokenizer
 
@@ -115,6 +117,76 @@ def test_what_cannot_be_judged_is_listed_with_its_reason():
         sdpa(q, q, q[..., :4])
     for each, reason in zip(seen.unjudged, ["float64", "must be finite", "head size"], strict=True):
         assert reason in each.reason
+
+
+@pytest.mark.parametrize("bias", [causal_upper_left, causal_lower_right])
+def test_pytorchs_own_causal_masks_are_judged_and_unchanged(bias):
+    q, k, v = torch.randn(3, 2, 4, 32, 16)
+    with rankcheck.watch(quiet=True) as seen:
+        watched = sdpa(q[:, :, :8], k, v, attn_mask=bias(8, 32))
+    assert seen and torch.equal(watched, sdpa(q[:, :, :8], k, v, attn_mask=bias(8, 32)))
+
+
+def doubled(*arguments, **named):
+    return imported_before(*arguments, **named) * 2
+
+
+class Layer(torch.nn.Module):
+    def forward(self, q):
+        return sdpa(q, q, q)
+
+
+def test_a_kernel_in_a_function_mode_is_judged_as_a_whole():
+    class Doubling(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, arguments=(), named=None):
+            return (doubled if function is F.scaled_dot_product_attention else function)(*arguments, **named or {})
+
+    with Doubling(), rankcheck.watch(quiet=True) as seen:
+        Layer()(torch.randn(1, 2, 8, 16))
+    assert seen.failed_layers == ["Layer"]
+
+
+def test_a_kernel_that_is_put_in_place_inside_the_block_does_not_pass():
+    q = torch.randn(1, 2, 8, 16)
+    with rankcheck.watch(quiet=True) as seen, mock.patch.object(F, "scaled_dot_product_attention", doubled):
+        sdpa(q, q, q)
+        Layer()(q)
+    assert "replaced inside the block" in seen.unjudged[0].reason and seen.failed_layers == ["Layer"]
+    assert F.scaled_dot_product_attention is imported_before
+
+
+@pytest.mark.parametrize(
+    "kernel, dtype, passes",
+    [
+        (lambda q, k, v: q.copy_(imported_before(q, k, v)), torch.half, True),
+        (lambda q, k, v: imported_before(q, k, v).float(), torch.bfloat16, True),
+        (lambda q, k, v: imported_before(q.bfloat16(), k.bfloat16(), v.bfloat16()), torch.float, False),
+        (lambda q, k, v: imported_before(q, k, v).transpose(1, 2), torch.half, False),
+    ],
+)
+def test_another_kernel_is_held_to_its_arguments_as_they_were(monkeypatch, kernel, dtype, passes):
+    monkeypatch.setattr(F, "scaled_dot_product_attention", kernel)
+    with rankcheck.watch(quiet=True) as seen:
+        sdpa(*torch.randn(3, 1, 2, 8, 16).to(dtype))
+    assert seen.passed == passes
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_compiled_model_still_runs():
+    model, q = torch.nn.Sequential(torch.nn.Linear(16, 16), Layer()), torch.randn(1, 2, 8, 16)
+    with rankcheck.watch(quiet=True) as seen:
+        watched = torch.compile(model, backend="eager")(q)
+    assert torch.equal(watched, model(q)) and not seen.failed_layers
+
+
+def test_each_call_samples_other_rows(monkeypatch):
+    q = torch.randn(1, 1, 200, 16)
+    lost = torch.arange(200)[:, None] != 100
+    monkeypatch.setattr(F, "scaled_dot_product_attention", lambda *arguments: imported_before(*arguments) * lost)
+    with rankcheck.watch(quiet=True, sample_rows=100) as seen:
+        for _ in range(12):
+            sdpa(q, q, q)
+    assert {report.status for report in seen.reports} == {"pass", "fail"}
 
 
 def test_a_large_call_is_sampled_and_says_so():

@@ -8,7 +8,7 @@ def sdpa(q, k, v, **options):
     return F.scaled_dot_product_attention(q, k, v, **options)
 
 
-def attention(q, k, v, mask=None, *, causal=False, scale=None, window=(-1, -1), softcap=0, **shapes):
+def attention(q, k, v, mask=None, *, causal=False, scale=None, window=(-1, -1), softcap=0, lse=None):
     """[batch, tokens, heads, head_dim], in fp64 until the output is rounded. Returns the lse too."""
     dtype = q.dtype
     q, k, v = (each.double().transpose(1, 2) for each in (q, k, v))

@@ -56,6 +56,7 @@ OperatorType row_sum_type() {
     return {.name = "row_sum",
             .summary = "the sum of each row, on each rank",
             .keys = {{"rows", "of x"}, {"columns", "values in a row"}},
+            .tensor_keys = {"rows", "columns"},
             .inputs = {"x"},
             .make = make_operator<RowSum>,
             .probe =
