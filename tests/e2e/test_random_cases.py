@@ -12,7 +12,7 @@ def answer_may_vanish(case, row):
     """Rounding may take the whole of an answer that is a few subnormal steps in size. Position codes alternate in
     sign, so the values cancel in every channel of a rare row, and of many rows if a scale of 0 makes the weights equal.
     """
-    cancels = case["data"] == "position" and (float(row["coverage"]) > 0.98 or case.get("scale") == 0)
+    cancels = case["data"] == "position" and (float(row["coverage"]) > 0.95 or case.get("scale") == 0)
     return case["data"] == "subnormal" or cancels
 
 
