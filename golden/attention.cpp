@@ -34,13 +34,13 @@ struct HeadGroup {
         const auto errors = [&](Expectation& of, int64_t row, int64_t length) {
             return RowErrors{slice(of.bound, row, length), slice(of.drift, row, length), slice(of.noise, row, length)};
         };
-        return {
-            .query = query,
-            .head = head,
-            .span = problem.keys_of(query),
-            .results = {slice(result.out.exact, out_at, problem.head_dim), errors(result.out, out_at, problem.head_dim),
-                        slice(result.lse.exact, at, 1), errors(result.lse, at, 1), slice(result.out.freedom, out_at, 1),
-                        slice(result.out.kin, out_at, 1)}};
+        return {.query = query,
+                .head = head,
+                .span = problem.keys_of(query),
+                .results = {slice(result.out.exact, out_at, problem.value_dim()),
+                            errors(result.out, out_at, problem.value_dim()), slice(result.lse.exact, at, 1),
+                            errors(result.lse, at, 1), slice(result.out.freedom, out_at, 1),
+                            slice(result.out.kin, out_at, 1)}};
     }
 
     void attend_plainly(const BlockRow& row) const { attend(problem, kv, {batch, row.query, row.head}, row.results); }
@@ -66,6 +66,7 @@ void start_block(const HeadGroup& group, Range rows, Block& block) {
         problem.q(group.batch, row.query, row.head, q);
         std::ranges::fill(row.results.kin, kin_of(q));
         std::copy(q.begin(), q.end(), &block.q[i * problem.head_dim]);
+        if (!problem.sinks.empty()) row.sink = problem.sinks[row.head];
         row.q_norm = std::sqrt(dot(q.data(), q.data(), problem.head_dim));
         if (row.span.size() > 0) keys = {std::min(keys.begin, row.span.begin), std::max(keys.end, row.span.end)};
     }
@@ -84,7 +85,7 @@ void start_block(const HeadGroup& group, Range rows, Block& block) {
 
 void attend_in_blocks(const HeadGroup& group, std::vector<Block>& blocks) {
     const AttentionProblem& problem = group.problem;
-    const PackedHead head(group.kv, problem.kv_len, problem.head_dim);
+    const PackedHead head(group.kv, problem.kv_len, problem.head_dim, problem.value_dim());
     const int64_t row_groups = ceil_div(group.rows(), kRowGroup);
     const int64_t threads = std::ssize(blocks);
     const int64_t count = std::min(row_groups, ceil_div(group.rows(), block_rows(problem.kv_len) * threads) * threads);
@@ -114,9 +115,9 @@ AttentionGolden attention_by(const AttentionProblem& problem, Method method, Out
     const bool in_blocks =
         method == Method::Fastest && !problem.arithmetic.replay && (problem.values_only || has_default_errors(problem));
     AttentionGolden result{.out = {.dtype = problem.dtype,
-                                   .shape = {problem.batch, problem.q_len, problem.heads, problem.head_dim},
+                                   .shape = {problem.batch, problem.q_len, problem.heads, problem.value_dim()},
                                    .axes = {"batch", "token", "head", "channel"},
-                                   .row_length = problem.head_dim},
+                                   .row_length = problem.value_dim()},
                            .lse = {.dtype = DType::Fp32,
                                    .shape = {problem.batch, problem.q_len, problem.heads},
                                    .axes = {"batch", "token", "head"},
@@ -145,9 +146,9 @@ AttentionGolden attention_by(const AttentionProblem& problem, Method method, Out
 
 }  // namespace
 
-PackedHead::PackedHead(const KvHead& head, int64_t kv_len, int64_t head_dim)
+PackedHead::PackedHead(const KvHead& head, int64_t kv_len, int64_t head_dim, int64_t value_dim)
     : keys(ceil_div(kv_len, kPanel) * kPanel),
-      channels(ceil_div(head_dim, kPanel) * kPanel),
+      channels(ceil_div(value_dim, kPanel) * kPanel),
       k(keys * head_dim),
       v(keys * channels),
       k_norms(keys),
@@ -158,16 +159,16 @@ PackedHead::PackedHead(const KvHead& head, int64_t kv_len, int64_t head_dim)
     parallel_for(keys / kPanel, [&](int64_t panel) {
         float* largest = &largest_by_panel[panel * channels];
         for (int64_t key = panel * kPanel; key < std::min(kv_len, (panel + 1) * kPanel); ++key) {
-            const float* values = &head.v[key * head_dim];
+            const float* values = &head.v[key * value_dim];
             k_norms[key] = static_cast<float>(std::min(head.k_norms[key], 1e38));
             for (int64_t d = 0; d < head_dim; ++d) {
                 k[(panel * head_dim + d) * kPanel + key % kPanel] = head.k[key * head_dim + d];
             }
-            for (int64_t d = 0; d < head_dim; d += kPanel) {
-                std::copy_n(values + d, std::min(kPanel, head_dim - d), &v[d * keys + key * kPanel]);
+            for (int64_t d = 0; d < value_dim; d += kPanel) {
+                std::copy_n(values + d, std::min(kPanel, value_dim - d), &v[d * keys + key * kPanel]);
             }
 #pragma omp simd
-            for (int64_t d = 0; d < head_dim; ++d) {
+            for (int64_t d = 0; d < value_dim; ++d) {
                 largest[d] = largest[d] > std::abs(values[d]) ? largest[d] : std::abs(values[d]);
             }
         }

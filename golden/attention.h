@@ -9,7 +9,7 @@
 
 namespace rankcheck::golden {
 
-// Fills the head_dim values of one token and head. Called from several threads at once.
+// Fills the values of one token and head. Called from several threads at once.
 using RowReader = std::function<void(int64_t batch, int64_t token, int64_t head, std::span<float> row)>;
 
 // Given kv_len zeros, adds one query's float mask and sets its hidden keys to -infinity.
@@ -22,10 +22,12 @@ struct AttentionProblem {
     int64_t kv_len = 1;
     int64_t heads = 1;
     int64_t head_dim = 1;
+    int64_t v_head_dim = 0;  // 0 for head_dim
     int64_t heads_per_kv = 1;
     int64_t first_head = 0;  // query head h reads KV head (first_head + h) / heads_per_kv
     double scale = 1;
-    double softcap = 0;  // 0 for none
+    double softcap = 0;        // 0 for none
+    std::vector<float> sinks;  // optional, for each head: one more score in every row, of a key without a value
     Arithmetic arithmetic;
     RowReader q;
     RowReader k;
@@ -35,6 +37,8 @@ struct AttentionProblem {
     bool values_only = false;                  // no error terms
     bool heads_first = false;                  // `out` has its heads before its queries
 
+    int64_t value_dim() const { return v_head_dim > 0 ? v_head_dim : head_dim; }
+
     // The query's span, clamped to the keys that exist.
     Range keys_of(int64_t query) const;
 
@@ -42,13 +46,13 @@ struct AttentionProblem {
     AttentionProblem with_queries(std::span<const int64_t> queries) const;
 };
 
-// The output, [batch, q_len, heads, head_dim]. Holds one KV head at a time.
+// The output, [batch, q_len, heads, value_dim()]. Holds one KV head at a time.
 Expectation attention(const AttentionProblem& problem);
 
 struct AttentionGolden {
     Expectation out;
-    // fp32 [batch, q_len, heads]: the natural log of each row's sum of exp(score). A row that sees nothing has -inf,
-    // and limits of zero.
+    // fp32 [batch, q_len, heads]: the natural log of each row's sum of exp(score). A row that sees nothing, not even
+    // a sink, has -inf and limits of zero.
     Expectation lse;
 };
 

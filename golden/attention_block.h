@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <vector>
 
 #include "golden/attention_row.h"
@@ -12,6 +13,7 @@ namespace rankcheck::golden {
 constexpr int64_t kPanel = 32;     // keys of K, or channels of V, that are stored side by side
 constexpr int64_t kKeyTile = 128;  // keys that are worked on at a time
 constexpr int64_t kRowGroup = 6;   // rows whose sums stay in registers
+constexpr int64_t kDeepestHead = 576;
 constexpr int64_t kMostBlockRows = 96;
 
 // A block holds 20 bytes for each of its rows and keys, so with long rows it has fewer.
@@ -21,7 +23,7 @@ constexpr int64_t block_rows(int64_t kv_len) {
 
 // A KV head laid out in panels, and padded with zeros to whole panels.
 struct PackedHead {
-    PackedHead(const KvHead& head, int64_t kv_len, int64_t head_dim);
+    PackedHead(const KvHead& head, int64_t kv_len, int64_t head_dim, int64_t value_dim);
 
     int64_t keys;
     int64_t channels;
@@ -39,7 +41,9 @@ struct BlockRow {
     Range span;  // the keys that it may see
     double q_norm = 0;
     double top_score = 0;
-    double sum = 0;  // of its weights; 0 if it sees nothing
+    double sink = -HUGE_VAL;
+    double sum = 0;  // of its weights and its sink's; 0 if it sees nothing
+    double sum_of_keys = 0;
     RowResults results;
     bool needs_plain_loops = false;  // its error terms are beyond fp32's range
 };

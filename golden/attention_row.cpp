@@ -18,7 +18,7 @@ void score_keys(const AttentionProblem& problem, const KvHead& head, Range keys,
     row.top_score = -HUGE_VAL;
     for (int64_t j = keys.begin; j < keys.end; ++j) {
         if (bias[j] == -HUGE_VAL) continue;
-        VisibleKey key{j, &head.k[j * dim], &head.v[j * dim], head.k_norms[j], bias[j], 0, 0};
+        VisibleKey key{j, &head.k[j * dim], &head.v[j * problem.value_dim()], head.k_norms[j], bias[j], 0, 0};
         const double product = dot(row.q.data(), key.k, dim);
         const double score = row.scale * product;
         key.score = (problem.softcap > 0 ? problem.softcap * std::tanh(score / problem.softcap) : score) + key.bias;
@@ -90,15 +90,16 @@ int64_t partial_sum_keys(const AttentionProblem& problem) {
 
 KvHead read_kv_head(const AttentionProblem& problem, int64_t batch, int64_t kv_head) {
     const int64_t dim = problem.head_dim;
-    KvHead head{std::vector<float>(problem.kv_len * dim), std::vector<float>(problem.kv_len * dim),
-                std::vector<double>(problem.kv_len)};
+    const int64_t value_dim = problem.value_dim();
+    KvHead head{std::vector<float>(problem.kv_len * dim), std::vector<float>(problem.kv_len * value_dim),
+                std::vector<float>(std::max(dim, value_dim)), std::vector<double>(problem.kv_len)};
     parallel_for(problem.kv_len, [&](int64_t token) {
         const auto k = std::span(head.k).subspan(token * dim, dim);
         problem.k(batch, token, kv_head, k);
-        problem.v(batch, token, kv_head, std::span(head.v).subspan(token * dim, dim));
+        problem.v(batch, token, kv_head, std::span(head.v).subspan(token * value_dim, value_dim));
         head.k_norms[token] = std::sqrt(dot(k.data(), k.data(), dim));
     });
-    if (!problem.values_only) head.likeness = likeness_of(head.v, problem.kv_len, dim);
+    if (!problem.values_only) head.likeness = likeness_of(head.v, problem.kv_len, value_dim);
     return head;
 }
 
@@ -115,6 +116,11 @@ void attend(const AttentionProblem& problem, const KvHead& kv, RowPlace place, c
     const std::vector<float> q_flips = replay_query(problem, q, row.scale);
     row.q_norm = std::sqrt(dot(q.data(), q.data(), problem.head_dim));
     score_keys(problem, kv, problem.keys_of(place.query), bias, q_flips, row);
+    if (!problem.sinks.empty()) {
+        const double sink = problem.sinks[place.head];
+        row.keys.push_back({problem.kv_len, kv.zeros.data(), kv.zeros.data(), 0, sink, sink, 0});
+        row.top_score = std::max(row.top_score, sink);
+    }
     if (row.keys.empty()) return;  // a row that sees nothing is exactly zero
     weigh_values(row);
     if (!results.lse.empty()) results.lse[0] = row.top_score + row.log_sum;

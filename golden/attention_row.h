@@ -9,8 +9,9 @@
 namespace rankcheck::golden {
 
 struct KvHead {
-    std::vector<float> k;  // [kv_len, head_dim]
-    std::vector<float> v;
+    std::vector<float> k;      // [kv_len, head_dim]
+    std::vector<float> v;      // [kv_len, value_dim]
+    std::vector<float> zeros;  // a sink's k and v
     std::vector<double> k_norms;
     double likeness = 0;  // the mean squared cosine between two of its values
 };

@@ -95,19 +95,19 @@ class BlockErrors {
 
     bool is_weighed(int64_t index) {
         if (index >= std::ssize(block_.rows) || block_.rows[index].sum == 0) return false;
-        block_.rows[index].needs_plain_loops = !weigher_.scores_are_tame(index);
+        block_.rows[index].needs_plain_loops = block_.rows[index].sum_of_keys == 0 || !weigher_.scores_are_tame(index);
         return !block_.rows[index].needs_plain_loops;
     }
 
     void weigh_row(int64_t index) {
-        for (int64_t c = 0; c < problem_.head_dim; ++c) {
+        for (int64_t c = 0; c < problem_.value_dim(); ++c) {
             terms(index, kGolden)[c] = static_cast<float>(block_.rows[index].results.out[c] * gains_[c]);
         }
         totals_[index] = weigher_.weigh(index);
-        for (int64_t channel = 0; channel < problem_.head_dim; channel += kLanes) {
+        for (int64_t channel = 0; channel < problem_.value_dim(); channel += kLanes) {
             if (!weigher_.heavy.empty()) add_heavy_keys(index, channel);
         }
-        for (int64_t channel = 0; channel < problem_.head_dim; channel += kPanel) {
+        for (int64_t channel = 0; channel < problem_.value_dim(); channel += kPanel) {
             if (!weigher_.crowded.empty()) add_drift(index, channel);
         }
     }
@@ -126,8 +126,9 @@ class BlockErrors {
         Vector centred_squares = hn::Zero(d);
         Vector score_squares = hn::Zero(d);
         for (const HeavyKey& each : weigher_.heavy) {
-            const Vector plain = hn::Abs(values_of(each.key, channel));
-            const Vector centred = hn::Abs(values_of(each.key, channel) - golden);
+            const Vector v = each.key == kSinkKey ? hn::Zero(d) : values_of(each.key, channel);
+            const Vector plain = hn::Abs(v);
+            const Vector centred = hn::Abs(v - golden);
             mass = hn::MulAdd(hn::Set(d, each.weight), plain, mass);
             bound += hn::MulAdd(hn::Set(d, each.rounding), hn::Max(plain, centred), hn::Set(d, each.shift) * centred);
             squares = hn::MulAdd(hn::Set(d, each.rounding_variance), plain * plain, squares);
@@ -212,7 +213,7 @@ class BlockErrors {
                                                                 hn::LoadU(d, terms(index, kLightSquares) + c)));
         }
         return hn::GetLane(hn::SumOfLanes(d, shares)) <=
-               kSmallAnswer * kSmallAnswer * static_cast<double>(problem_.head_dim);
+               kSmallAnswer * kSmallAnswer * static_cast<double>(problem_.value_dim());
     }
 
     // In the units of the weights and the scaled values. For a light key, |v - g| is at most |v| + |g|.
@@ -247,8 +248,8 @@ class BlockErrors {
         // This factor makes up for what the fp32 sums may have lost, so that the result is still an upper bound.
         const double kept = 1 + (4 * kKeyTile + static_cast<double>(block_.keys.size()) / kKeyTile) * kFp32Roundoff;
         const double inverse = 1 / row.sum;
-        channels_.resize(problem_.head_dim);
-        for (int64_t c = 0; c < problem_.head_dim; ++c) {
+        channels_.resize(problem_.value_dim());
+        for (int64_t c = 0; c < problem_.value_dim(); ++c) {
             const ChannelSums sums = sums_of(index, c);
             const bool coarse = head_.largest_v[c] > 0 && !(sums.mass >= kLeastMass);
             if (coarse || !(totals.keys * head_.largest_v[c] < FLT_MAX)) row.needs_plain_loops = true;

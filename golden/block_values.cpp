@@ -117,7 +117,7 @@ void make_weights(Block& block, int64_t index) {
     const Doubles d;
     BlockRow& row = block.rows[index];
     double* scores = &block.weights[index * block.pitch];
-    Vector top = hn::Set(d, -HUGE_VAL);
+    Vector top = hn::Set(d, row.sink);
     for (int64_t j = 0; j < block.keys.size(); j += 2 * kLanes) {
         top = hn::Max(top, hn::Max(hn::LoadU(d, scores + j), hn::LoadU(d, scores + j + kLanes)));
     }
@@ -130,12 +130,12 @@ void make_weights(Block& block, int64_t index) {
         hn::StoreU(weight, d, scores + j);
         sum += weight;
     }
-    row.sum = hn::GetLane(hn::SumOfLanes(d, sum));
+    row.sum_of_keys = hn::GetLane(hn::SumOfLanes(d, sum));
+    row.sum = row.sum_of_keys + (row.sink > -HUGE_VAL ? std::exp(row.sink - row.top_score) : 0);
 }
 
 void run(const AttentionProblem& problem, const PackedHead& head, Block& block) {
-    constexpr int64_t kDeepest = 256;  // head_dim, and kKeyTile
-    HWY_ALIGN double panel[kDeepest * kPanel];
+    HWY_ALIGN double panel[std::max(kDeepestHead, kKeyTile) * kPanel];
     const int64_t dim = problem.head_dim;
     const int64_t rows = block.padded_rows();
     const Range keys = block.keys;
@@ -169,10 +169,10 @@ void run(const AttentionProblem& problem, const PackedHead& head, Block& block) 
     }
     for (int64_t index = 0; index < std::ssize(block.rows); ++index) {
         const BlockRow& row = block.rows[index];
-        for (int64_t channel = 0; row.sum > 0 && channel < dim; channel += kPanel) {
+        for (int64_t channel = 0; row.sum > 0 && channel < problem.value_dim(); channel += kPanel) {
             const double* sums = &block.sums[block.place_of_sum(index, channel)];
 #pragma omp simd
-            for (int64_t c = 0; c < std::min(kPanel, dim - channel); ++c) {
+            for (int64_t c = 0; c < std::min(kPanel, problem.value_dim() - channel); ++c) {
                 row.results.out[channel + c] = sums[c] / row.sum;
             }
         }

@@ -31,6 +31,8 @@ constexpr float kLeastWeight = 0x1p-70F;
 constexpr float kLeastSquaredWeight = 0x1p-45F;
 constexpr float kSquaresGain = 0x1p20F;  // every variance holds its square
 
+constexpr int64_t kSinkKey = -1;  // it counts as heavy, whatever its weight
+
 struct HeavyKey {
     int64_t key;
     float weight;
@@ -81,6 +83,7 @@ class KeyWeigher {
         const BlockRow& row = block_.rows[index];
         const double reach = std::abs(problem_.scale) * row.q_norm;
         const double size = reach * head_.largest_k_norm + std::abs(row.top_score) + 1;
+        if (row.sink > -HUGE_VAL && !(worst_error(size + std::abs(row.sink)) < 1)) return false;
         if (!(worst_error(size) < 1) || reach > 1e30 || head_.largest_k_norm > 1e30) return false;
         for (int64_t j = 0; problem_.bias && j < block_.keys.size(); ++j) {
             const double bias = block_.bias[index * block_.pitch + j];
@@ -108,7 +111,9 @@ class KeyWeigher {
         for (int64_t first = 0; first < block_.keys.size(); first += kKeyTile) {
             add_tile(index, {first, std::min(first + kKeyTile, block_.keys.size())}, constants, sums);
         }
-        return totals_of(row, visible, constants, sums);
+        WeighedRow weighed = totals_of(row, visible, constants, sums);
+        if (row.sink > -HUGE_VAL) add_sink(row, weighed.all);
+        return weighed;
     }
 
     std::vector<HeavyKey> heavy;
@@ -139,8 +144,11 @@ class KeyWeigher {
         return operations_ * 2 * kFp32Roundoff * size + 8 * kFp32Roundoff * problem_.softcap + exp_error_;
     }
 
+    double least_variance() const {
+        return std::pow(2 * kFp32Roundoff * problem_.softcap, 2) + exp_error_ * exp_error_ / 2;
+    }
+
     Constants constants_for(const BlockRow& row, double share) const {
-        const double cap = 2 * kFp32Roundoff * problem_.softcap;
         return {.u = of(unit_roundoff(stored_)),
                 .t = of(std::max<double>(smallest_subnormal(stored_) / 2, FLT_MIN) * row.sum),
                 .epsilon = of(kFp32Roundoff * row.sum),
@@ -151,7 +159,7 @@ class KeyWeigher {
                 .worst_by_size = of(operations_ * 2 * kFp32Roundoff),
                 .least_worst = of(worst_error(0)),
                 .variance_by_size = of(operations_ * kFp32Roundoff * kFp32Roundoff),
-                .least_variance = of(cap * cap + exp_error_ * exp_error_ / 2)};
+                .least_variance = of(least_variance())};
     }
 
     // `j` counts from the block's first key.
@@ -244,6 +252,30 @@ class KeyWeigher {
         for (int64_t i = 0; i < kLanes; ++i) {
             if (p[i] > 0) heavy.push_back({first + i, p[i], rounding[i], shift[i], of_rounding[i], of_score[i]});
         }
+    }
+
+    void add_sink(const BlockRow& row, RowTotals& totals) {
+        const double u = unit_roundoff(stored_);
+        const double p = std::exp(row.sink - row.top_score) / row.sum;
+        const double size = std::abs(row.sink) + std::abs(row.top_score) + 1;
+        const double worst = worst_error(size);
+        const double shifted = p * worst * (1 + worst);
+        const double e = std::min(p, std::max({u * p, smallest_subnormal(stored_) / 2, double{FLT_MIN}}));
+        const double gain = row.sum * kSquaresGain;
+        const double of_rounding = std::pow(e * gain, 2) / 3;
+        const double of_score =
+            std::pow(p * gain, 2) * (operations_ * std::pow(kFp32Roundoff * size, 2) + least_variance());
+        const auto weight = [&](double probability) { return static_cast<float>(probability * row.sum); };
+        heavy.push_back({kSinkKey, weight(p), weight(e + u * shifted), weight(shifted), static_cast<float>(of_rounding),
+                         static_cast<float>(of_score)});
+        ++totals.keys;
+        totals.rounding_weight += e + u * shifted;
+        totals.score_weight += shifted;
+        totals.lost_row_sum += p < 4 * kFp32Roundoff ? std::min(p, kFp32Roundoff) : 0;
+        totals.variance += of_rounding + of_score;
+        totals.squared_variance += std::pow(of_rounding + of_score, 2);
+        totals.squared_probability += p * p;
+        totals.rounding_variance += e * e / 3;
     }
 
     WeighedRow totals_of(const BlockRow& row, int64_t visible, const Constants& constants, const Sums& sums) const {

@@ -10,23 +10,39 @@
 
 namespace rankcheck::golden {
 
+// Queries, and the keys that belong to them.
+struct Sequence {
+    Range queries;
+    Range keys;
+};
+
+// That of a query. Without offsets it is `whole`.
+Sequence sequence_of(int64_t query, std::span<const int64_t> query_offsets, std::span<const int64_t> key_offsets,
+                     const Sequence& whole);
+
 struct Sight {
     bool causal = false;
     int64_t left = -1;  // the window, inclusive; -1 for no limit
     int64_t right = -1;
+    int64_t chunk = 0;  // 0 for none
+    bool top_left = false;
 
-    // Both are positions among the keys. Bottom-right alignment puts query i at i + kv_len - q_len.
-    bool sees(int64_t query, int64_t key) const {
-        return (!causal || key <= query) && (left < 0 || key >= query - left) && (right < 0 || key <= query + right);
+    // The key at which a query stands. It may lie outside the sequence's keys.
+    int64_t position(const Sequence& sequence, int64_t query) const {
+        return query +
+               (top_left ? sequence.keys.begin - sequence.queries.begin : sequence.keys.end - sequence.queries.end);
     }
 
-    // The part of `sequence` that the query sees, by the same rule.
-    Range within(Range sequence, int64_t query) const {
-        if (left >= 0) sequence.begin = std::max(sequence.begin, query - left);
-        if (right >= 0 || causal) sequence.end = std::min(sequence.end, query + (causal ? 0 : right) + 1);
-        return {sequence.begin, std::max(sequence.begin, sequence.end)};
+    // Those of a sequence's `keys` that are seen from a position.
+    Range within(Range keys, int64_t position) const;
+
+    Range keys_of(const Sequence& sequence, int64_t query) const {
+        return within(sequence.keys, position(sequence, query));
     }
 };
+
+// `bias` has an entry for each key.
+void add_alibi(double slope, int64_t position, std::span<double> bias);
 
 // Drops the `remove` newest tokens except the `keep` ranges, counted from the oldest of them, and then appends.
 struct CacheStep {

@@ -1,6 +1,7 @@
 // Attention with an online softmax. No kernel keeps a score matrix, so memory is linear in the lengths.
 #pragma once
 
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 
@@ -9,7 +10,7 @@
 
 namespace rankcheck::kernels {
 
-constexpr int kLargestHeadDim = 256;
+constexpr int kLargestHeadDim = 576;
 
 // In elements. The channels of a head are consecutive.
 struct HeadStrides {
@@ -34,32 +35,43 @@ struct AttentionArgs {
     const std::byte* k = nullptr;
     const std::byte* v = nullptr;
     std::byte* out = nullptr;
-    HeadStrides q_strides;  // of out too
+    HeadStrides q_strides;
     HeadStrides k_strides;
     HeadStrides v_strides;
+    HeadStrides out_strides;
 
-    // Optional: the natural log of each row's sum of exp(score), or -inf for a row that sees nothing.
+    // Optional: the natural log of each row's sum of exp(score) times `lse_gain`, or `lse_empty` if it sees nothing.
     float* lse = nullptr;
     HeadStrides lse_strides;
+    float lse_gain = 1;
+    float lse_empty = -INFINITY;
 
     int batch = 1;
     int q_len = 1;
     int kv_len = 1;
     int heads = 1;
     int head_dim = 1;
+    int v_head_dim = 0;  // 0 for head_dim
     int heads_per_kv = 1;
     int first_head = 0;  // query head h reads KV head (first_head + h) / heads_per_kv
 
     float scale = 1;
     float softcap = 0;  // 0 for none
 
-    // Query i sees keys i + shift - left to i + shift + right, where shift = kv_len - q_len and -1 is no limit.
-    // Causal attention is right = 0.
+    // Optional, for each head: one more score in a row's sum, and what a score loses with each key of distance.
+    const float* sinks = nullptr;
+    const float* alibi_slopes = nullptr;
+
+    // A query at position p sees keys p - left to p + right, where -1 is no limit. Causal attention is right = 0.
+    // A sequence's last query stands at its last key, or with `top_left` the first at the first.
     int left = -1;
     int right = -1;
+    int chunk = 0;  // unless it is 0, a sequence is cut into runs of so many keys, and a query sees only its own
+    bool top_left = false;
 
-    // Optional, for q_len == kv_len: sequences + 1 offsets. A token sees its own sequence only.
+    // Optional: sequences + 1 offsets of the queries, and of the keys if those differ. A query sees its own sequence.
     const int32_t* cu_seqlens = nullptr;
+    const int32_t* cu_seqlens_k = nullptr;
     int sequences = 1;
     int longest_sequence = 0;
 
@@ -75,10 +87,11 @@ struct AttentionArgs {
     }
 
     // Split-K: the keys are cut into `splits` runs. Each leaves its largest score, its sum and its unnormalised
-    // output in `partials`, [batch, q_len, heads, splits, 2 + head_dim], and a second pass merges them.
+    // output in `partials`, [batch, q_len, heads, splits, 2 + value_dim()], and a second pass merges them.
     int splits = 1;
     float* partials = nullptr;
 
+    RANKCHECK_PORTABLE int value_dim() const { return v_head_dim > 0 ? v_head_dim : head_dim; }
     RANKCHECK_PORTABLE int64_t rows() const { return int64_t{batch} * q_len * heads; }
     RANKCHECK_PORTABLE int kv_head(int head) const { return (first_head + head) / heads_per_kv; }
 };
@@ -88,32 +101,83 @@ struct KeySpan {
     int end = 0;
 };
 
-// The keys that `query` may see before the mask, given the keys of its sequence. May be empty, with end < begin.
-RANKCHECK_PORTABLE inline KeySpan visible_keys(const AttentionArgs& args, KeySpan sequence, int query) {
-    const int64_t position = int64_t{query} + args.kv_len - args.q_len;
-    if (args.left >= 0 && position - args.left > sequence.begin) {
-        sequence.begin = static_cast<int>(position - args.left);
+struct Sequence {
+    KeySpan queries;
+    KeySpan keys;
+    int shift = 0;  // query i stands at key i + shift
+};
+
+RANKCHECK_PORTABLE inline Sequence sequence_at(const AttentionArgs& args, int index) {
+    KeySpan queries{0, args.q_len};
+    KeySpan keys{0, args.kv_len};
+    if (args.cu_seqlens != nullptr) {
+        const int32_t* key_offsets = args.cu_seqlens_k != nullptr ? args.cu_seqlens_k : args.cu_seqlens;
+        queries = {args.cu_seqlens[index], args.cu_seqlens[index + 1]};
+        keys = {key_offsets[index], key_offsets[index + 1]};
     }
-    if (args.right >= 0 && position + args.right < sequence.end) {
-        sequence.end = static_cast<int>(position + args.right + 1);
-    }
-    return sequence;
+    return {queries, keys, args.top_left ? keys.begin - queries.begin : keys.end - queries.end};
 }
 
-// The keys of one run of a split-K pass that `query` may see.
-RANKCHECK_PORTABLE inline KeySpan keys_of_split(const AttentionArgs& args, int query, int split) {
-    KeySpan sequence{0, args.kv_len};
-    if (args.cu_seqlens != nullptr) {
-        int first = 0;
-        for (int last = args.sequences; last - first > 1;) {
-            const int middle = (first + last) / 2;
-            (args.cu_seqlens[middle] <= query ? first : last) = middle;
-        }
-        sequence = {args.cu_seqlens[first], args.cu_seqlens[first + 1]};
+RANKCHECK_PORTABLE inline Sequence sequence_of(const AttentionArgs& args, int query) {
+    int first = 0;
+    for (int last = args.sequences; args.cu_seqlens != nullptr && last - first > 1;) {
+        const int middle = (first + last) / 2;
+        (args.cu_seqlens[middle] <= query ? first : last) = middle;
     }
-    const KeySpan keys = visible_keys(args, sequence, query);
+    return sequence_at(args, first);
+}
+
+// Those of a sequence's keys that are seen from a position, before the mask. May be empty, with end < begin.
+// Neither end ever falls as the position rises.
+RANKCHECK_PORTABLE inline KeySpan visible_keys(const AttentionArgs& args, KeySpan keys, int64_t position) {
+    int64_t begin = keys.begin;
+    int64_t end = keys.end;
+    if (args.chunk > 0) {
+        const int64_t chunks = position < begin ? -1 : (position - begin) / args.chunk;
+        if (begin + (chunks + 1) * args.chunk < end) end = begin + (chunks + 1) * args.chunk;
+        if (chunks > 0) begin += chunks * args.chunk;
+    }
+    if (args.left >= 0 && position - args.left > begin) begin = position - args.left;
+    if (args.right >= 0 && position + args.right < end) end = position + args.right + 1;
+    return {static_cast<int>(begin < keys.end ? begin : keys.end), static_cast<int>(end)};
+}
+
+// One query in one run of a split-K pass.
+struct RowKeys {
+    KeySpan keys;
+    int64_t position = 0;
+};
+
+RANKCHECK_PORTABLE inline RowKeys keys_of_split(const AttentionArgs& args, int query, int split) {
+    const Sequence sequence = sequence_of(args, query);
+    const int64_t position = int64_t{query} + sequence.shift;
+    const KeySpan keys = visible_keys(args, sequence.keys, position);
     const auto cut = [&](int64_t part) { return static_cast<int>(part * args.kv_len / args.splits); };
-    return {keys.begin > cut(split) ? keys.begin : cut(split), keys.end < cut(split + 1) ? keys.end : cut(split + 1)};
+    return {{keys.begin > cut(split) ? keys.begin : cut(split), keys.end < cut(split + 1) ? keys.end : cut(split + 1)},
+            position};
+}
+
+// The next three end a row whose largest score is `top`, and whose weights exp(score - top) add up to `sum`. The sink
+// joins it here, and so only once, however the keys were split.
+
+// What to divide the weighted values by: 0 or infinity for a row of zeros.
+RANKCHECK_PORTABLE inline float row_divisor(const AttentionArgs& args, int head, float top, float sum) {
+    return args.sinks == nullptr ? sum : sum + expf(args.sinks[head] - top);
+}
+
+RANKCHECK_PORTABLE inline float stated_lse(const AttentionArgs& args, float natural) {
+    return natural == -INFINITY ? args.lse_empty : natural * args.lse_gain;
+}
+
+RANKCHECK_PORTABLE inline void write_lse(const AttentionArgs& args, int batch, int query, int head, float top,
+                                         float sum) {
+    if (args.lse == nullptr) return;
+    float lse = top + logf(sum);
+    if (args.sinks != nullptr) {
+        const float sink = args.sinks[head];
+        lse = (sink > lse ? sink : lse) + log1pf(expf(-fabsf(sink - lse)));
+    }
+    args.lse[args.lse_strides.at(batch, query, head)] = stated_lse(args, lse);
 }
 
 // Decoding has too few rows to fill a GPU, so it splits the keys. Depends on the shape alone, so that every
@@ -127,9 +191,10 @@ inline int splits_for(int64_t q_len, int64_t kv_len) {
     return static_cast<int>(splits < kMostSplits ? splits : kMostSplits);
 }
 
-// Gives the last key, which the last query sees under every causal mask and window.
+// Gives the last key, which the last query sees under every causal mask and window, or the first for `top_left`.
 inline Operand first_read(const AttentionArgs& args, DType dtype) {
-    return {args.v + args.v_strides.at(0, args.kv_len - 1, 0) * size_of(dtype), dtype, args.head_dim};
+    return {args.v + args.v_strides.at(0, args.top_left ? 0 : args.kv_len - 1, 0) * size_of(dtype), dtype,
+            args.value_dim()};
 }
 
 }  // namespace rankcheck::kernels

@@ -121,8 +121,8 @@ extern __attribute__((visibility("default"))) const rankcheck_plugin rankcheck_e
  * with an output besides "out" and "back" that is not listed here is skipped, and create is not called. */
 extern __attribute__((visibility("default"))) const char* const rankcheck_outputs[];
 
-/* Optional, in the same form: which of "axes" and "mask_dtype" the plugin heeds. They change what the tensors mean, so
- * a case that has one which is not listed here is skipped too. */
+/* Optional, in the same form: which keys the plugin heeds among those that change what the tensors mean, such as
+ * "axes" and "sinks". docs/plugins.md lists them. A case that has one which is not listed here is skipped too. */
 extern __attribute__((visibility("default"))) const char* const rankcheck_keys[];
 
 /* The place of an output in the problem's list, or -1 if the case does not have it. */

@@ -72,12 +72,8 @@ struct Row {
     int query;
     int head;
     KeySpan keys;
+    int64_t position;
 };
-
-// A row that saw nothing has a top of -inf and a sum of 0, which give -inf.
-void write_lse(const AttentionArgs& args, int64_t batch, int64_t query, int64_t head, float top, float sum) {
-    if (args.lse != nullptr) args.lse[args.lse_strides.at(batch, query, head)] = top + std::log(sum);
-}
 
 // Some rows of one batch entry and KV head, over the keys of one split.
 class Block {
@@ -90,13 +86,14 @@ class Block {
           rows_(rows),
           width_(width),
           pitch_(round_up(args.head_dim, 16)),
+          v_pitch_(round_up(args.value_dim(), 16)),
           keys_(hull(rows)) {
         const int64_t padded = round_up(std::ssize(rows), width);
         const int64_t tile = std::min(kTileKeys, round_up(keys_.size(), 16));
         const std::array<std::pair<float**, int64_t>, 8> parts = {{{&q_, padded * pitch_},
-                                                                   {&out_, padded * pitch_},
+                                                                   {&out_, padded * v_pitch_},
                                                                    {&k_, tile * pitch_},
-                                                                   {&v_, tile * pitch_},
+                                                                   {&v_, tile * v_pitch_},
                                                                    {&scores_, tile * width},
                                                                    {&bias_, tile * width},
                                                                    {&sum_, padded},
@@ -115,12 +112,12 @@ class Block {
         const int kv_head = args_.kv_head(rows_[0].head);
         for (Range tile{0, keys_.begin}; tile.end < keys_.end;) {
             tile = {tile.end, std::min(keys_.end, (tile.end / kTileKeys + 1) * kTileKeys)};
-            const auto read = [&](const std::byte* data, const HeadStrides& strides, float* target) {
+            const auto read = [&](const std::byte* data, const HeadStrides& strides, int dim, float* target) {
                 widen(args_.dtype, data + strides.at(batch_, tile.begin, kv_head) * size_of(args_.dtype),
-                      {args_.head_dim, tile.size(), strides.token, pitch_}, target);
+                      {dim, tile.size(), strides.token, round_up(dim, 16)}, target);
             };
-            read(args_.k, args_.k_strides, k_);
-            read(args_.v, args_.v_strides, v_);
+            read(args_.k, args_.k_strides, args_.head_dim, k_);
+            read(args_.v, args_.v_strides, args_.value_dim(), v_);
             for (int64_t first = 0; first < std::ssize(rows_); first += width_) visit(first, tile);
             progress::tick();  // a block with many keys takes long, and must not look like a hang
         }
@@ -128,21 +125,20 @@ class Block {
 
     bool finite() const {
         Floats zero = floats(0);
-        const int64_t count = round_up(std::ssize(rows_), width_) * pitch_;
+        const int64_t count = round_up(std::ssize(rows_), width_) * v_pitch_;
         for (int64_t i = 0; i < count; i += kLanes) zero = hn::Add(zero, hn::Mul(load_floats(out_ + i), floats(0)));
         return hn::AllFalse(kFloats, hn::IsNaN(zero));
     }
 
     void write() const {
-        const int dim = args_.head_dim;
+        const int dim = args_.value_dim();
         std::array<float, kLargestHeadDim> values{};
         for (int64_t r = 0; r < std::ssize(rows_); ++r) {
             const Row& row = rows_[r];
-            const float* out = out_ + first_channel(r);
+            const float* out = out_ + first_channel(r, v_pitch_);
             for (int d = 0; d < dim; ++d) values[d] = out[d * width_];
             if (args_.splits == 1) {
-                write_row(args_, args_.q_strides.at(batch_, row.query, row.head), sum_[r], values.data());
-                write_lse(args_, batch_, row.query, row.head, top_[r], sum_[r]);
+                write_row(args_, batch_, row.query, row.head, top_[r], sum_[r], values.data());
                 continue;
             }
             const int64_t index = (int64_t{batch_} * args_.q_len + row.query) * args_.heads + row.head;
@@ -154,11 +150,15 @@ class Block {
     }
 
     // `values` has room for whole vectors.
-    static void write_row(const AttentionArgs& args, int64_t at, float sum, float* values) {
-        for (int64_t d = 0; d < args.head_dim; d += kLanes) {
-            store_floats(sum == 0 ? floats(0) : hn::Div(load_floats(values + d), floats(sum)), values + d);
+    static void write_row(const AttentionArgs& args, int batch, int query, int head, float top, float sum,
+                          float* values) {
+        const float divisor = row_divisor(args, head, top, sum);
+        for (int64_t d = 0; d < args.value_dim(); d += kLanes) {
+            store_floats(sum == 0 ? floats(0) : hn::Div(load_floats(values + d), floats(divisor)), values + d);
         }
-        narrow(args.dtype, values, args.head_dim, args.out + at * size_of(args.dtype));
+        narrow(args.dtype, values, args.value_dim(),
+               args.out + args.out_strides.at(batch, query, head) * size_of(args.dtype));
+        write_lse(args, batch, query, head, top, sum);
     }
 
   private:
@@ -173,15 +173,15 @@ class Block {
         return keys;
     }
 
-    // The offset of a row in q_ and out_, which are [panel, pitch_, width_].
-    int64_t first_channel(int64_t row) const { return row / width_ * width_ * pitch_ + row % width_; }
+    // The offset of a row in q_ and out_, which are [panel, pitch, width_].
+    int64_t first_channel(int64_t row, int64_t pitch) const { return row / width_ * width_ * pitch + row % width_; }
 
     void read_queries() {
         std::array<float, kLargestHeadDim> values{};
         for (int64_t r = 0; r < std::ssize(rows_); ++r) {
             const int64_t at = args_.q_strides.at(batch_, rows_[r].query, rows_[r].head);
             widen(args_.dtype, args_.q + at * size_of(args_.dtype), {args_.head_dim}, values.data());
-            float* q = q_ + first_channel(r);
+            float* q = q_ + first_channel(r, pitch_);
             for (int d = 0; d < args_.head_dim; ++d) q[d * width_] = values[d];
         }
     }
@@ -195,7 +195,8 @@ class Block {
             return row.keys.begin <= tile.begin && row.keys.end >= tile.end;
         };
         if (std::none_of(panel.begin(), panel.end(), sees_some)) return;
-        const bool biased = args_.mask_kind != MaskKind::None || !std::all_of(panel.begin(), panel.end(), sees_all);
+        const bool biased = args_.mask_kind != MaskKind::None || args_.alibi_slopes != nullptr ||
+                            !std::all_of(panel.begin(), panel.end(), sees_all);
         for (int64_t r = 0; biased && r < std::ssize(panel); ++r) write_bias(panel[r], tile, bias_ + r);
         if (width_ == 1) return visit_row(first, tile.size(), biased);
         if (width_ == kLanes) return visit_panel<8, 1>(first, tile.size(), biased);
@@ -207,6 +208,10 @@ class Block {
         const int64_t end = std::clamp<int64_t>(row.keys.end - tile.begin, begin, tile.size());
         std::array<float, kTileKeys> seen{};
         if (begin < end) read_mask(row, tile.begin + begin, end - begin, seen.data());
+        for (int64_t j = begin; args_.alibi_slopes != nullptr && j < end; ++j) {
+            seen[j - begin] -=
+                args_.alibi_slopes[row.head] * static_cast<float>(std::abs(tile.begin + j - row.position));
+        }
         for (int64_t j = 0; j < begin; ++j) bias[j * width_] = kHidden;
         for (int64_t j = begin; j < end; ++j) bias[j * width_] = seen[j - begin];
         for (int64_t j = end; j < tile.size(); ++j) bias[j * width_] = kHidden;
@@ -266,7 +271,8 @@ class Block {
             store_floats(top, top_ + first + lane);
             store_floats(hn::MulAdd(load_floats(sum_ + first + lane), kept, sum), sum_ + first + lane);
         }
-        multiply<kTall, kVectors>({v_, 1, pitch_}, scores_, keys, keep.data(), out_ + first * pitch_, args_.head_dim);
+        multiply<kTall, kVectors>({v_, 1, v_pitch_}, scores_, keys, keep.data(), out_ + first * v_pitch_,
+                                  args_.value_dim());
     }
 
     // Unlike the code for panels, this never multiplies by the values of a hidden key.
@@ -296,12 +302,13 @@ class Block {
         const Floats kept = exp_of(hn::Sub(before, reference_of(top)));
         top_[row] = hn::GetLane(top);
         sum_[row] = sum_[row] * hn::GetLane(kept) + hn::GetLane(hn::SumOfLanes(kFloats, sum));
-        float* out = out_ + row * pitch;
-        for (int64_t d = 0; d < pitch; d += kLanes) {
+        const int64_t v_pitch = v_pitch_;
+        float* out = out_ + row * v_pitch;
+        for (int64_t d = 0; d < v_pitch; d += kLanes) {
             Floats added = floats(0);
             for (int64_t j = 0; j < keys; ++j) {
                 if (scores_[j] != kHidden) {
-                    added = hn::MulAdd(floats(weights[j]), load_floats(v_ + j * pitch + d), added);
+                    added = hn::MulAdd(floats(weights[j]), load_floats(v_ + j * v_pitch + d), added);
                 }
             }
             store_floats(hn::MulAdd(load_floats(out + d), kept, added), out + d);
@@ -313,7 +320,8 @@ class Block {
     int split_;
     std::span<const Row> rows_;
     int64_t width_;
-    int64_t pitch_;  // head_dim, padded with zeros to whole vectors
+    int64_t pitch_;    // head_dim, padded with zeros to whole vectors
+    int64_t v_pitch_;  // the same of v and the output
     Range keys_;
     Scratch memory_;
     float* q_ = nullptr;
@@ -341,7 +349,7 @@ void attend_rows(const AttentionArgs& args, int batch, int split, std::span<cons
 }
 
 void merge_splits(const AttentionArgs& args, int64_t row) {
-    const int64_t stride = 2 + args.head_dim;
+    const int64_t stride = 2 + args.value_dim();
     const float* partials = args.partials + row * args.splits * stride;
     float top = kHidden;
     for (int split = 0; split < args.splits; ++split) top = std::max(top, partials[split * stride]);
@@ -353,12 +361,11 @@ void merge_splits(const AttentionArgs& args, int64_t row) {
         const float weight = hn::GetLane(exp_of(floats(partial[0] - top)));
         sum += weight * partial[1];
 #pragma omp simd
-        for (int d = 0; d < args.head_dim; ++d) out[d] += weight * partial[2 + d];
+        for (int d = 0; d < stride - 2; ++d) out[d] += weight * partial[2 + d];
     }
     const int64_t token = row / args.heads;
-    Block::write_row(args, args.q_strides.at(token / args.q_len, token % args.q_len, row % args.heads), sum,
-                     out.data());
-    write_lse(args, token / args.q_len, token % args.q_len, row % args.heads, top, sum);
+    Block::write_row(args, static_cast<int>(token / args.q_len), static_cast<int>(token % args.q_len),
+                     static_cast<int>(row % args.heads), top, sum, out.data());
 }
 
 // The blocks depend on the shape alone, so the number of threads changes no bit.
@@ -381,8 +388,8 @@ void attend_all(const AttentionArgs& args) {
         const int64_t first = item % blocks * block_rows;
         for (int64_t r = first; r < std::min(first + block_rows, args.q_len * heads.size()); ++r) {
             const auto query = static_cast<int>(r / heads.size());
-            rows.push_back(
-                {query, static_cast<int>(heads.begin + r % heads.size()), keys_of_split(args, query, split)});
+            const auto [keys, position] = keys_of_split(args, query, split);
+            rows.push_back({query, static_cast<int>(heads.begin + r % heads.size()), keys, position});
         }
         if (!rows.empty()) attend_rows(args, static_cast<int>(item / blocks / kv_heads / args.splits), split, rows);
     });

@@ -8,12 +8,25 @@ namespace rankcheck::kernels::cuda {
 
 constexpr float kHiddenScore = -INFINITY;
 
-// The score of a visible key, from its dot product: scaled, capped, then masked.
+// What a row's scores depend on besides their keys.
+struct ScoredRow {
+    int64_t in_mask;
+    float slope;
+    int position;
+
+    __device__ ScoredRow(const AttentionArgs& args, int batch, int64_t query, int head, int64_t own_position)
+        : in_mask(args.mask_strides.at(batch, query, head)),
+          slope(args.alibi_slopes != nullptr ? args.alibi_slopes[head] : 0),
+          position(static_cast<int>(own_position)) {}
+};
+
+// The score of a visible key, from its dot product: scaled, capped, then biased and masked.
 template <class T>
-__device__ float finish_score(const AttentionArgs& args, float dot, int64_t mask_row, int key) {
+__device__ float finish_score(const AttentionArgs& args, float dot, const ScoredRow& row, int key) {
     float score = dot * args.scale;
     if (args.softcap > 0) score = args.softcap * tanhf(score / args.softcap);
-    const int64_t at = mask_row + key * args.mask_key_stride;
+    score -= row.slope * fabsf(static_cast<float>(key - row.position));
+    const int64_t at = row.in_mask + key * args.mask_key_stride;
     switch (args.mask_kind) {
         case MaskKind::Additive: return score + to_float(as<T>(args.mask)[at]);
         case MaskKind::AdditiveFp32: return score + as<float>(args.mask)[at];
@@ -27,11 +40,6 @@ __device__ float finish_score(const AttentionArgs& args, float dot, int64_t mask
 // What to subtract from scores. While a row has seen nothing its top is -inf, and -inf minus -inf is NaN.
 __device__ inline float reference_point(float top) {
     return top == kHiddenScore ? 0 : top;
-}
-
-// One lane of each row calls this. A row that saw nothing has a top of -inf and a sum of 0, which give -inf.
-__device__ inline void store_lse(const AttentionArgs& args, int batch, int query, int head, float top, float sum) {
-    if (args.lse != nullptr) args.lse[args.lse_strides.at(batch, query, head)] = top + logf(sum);
 }
 
 // attention_mma.cu: prefill on tensor cores.

@@ -58,8 +58,11 @@ struct Work {
     int batch;
     int head;
     int first_query;
-    int queries;  // not positive where a short sequence has no such tile
-    KeySpan sequence;
+    int queries;   // not positive where a short sequence has no such tile
+    KeySpan keys;  // of its sequence
+    int shift;
+
+    __device__ int64_t position(int row) const { return int64_t{first_query} + shift + row; }
 };
 
 __host__ __device__ int query_tiles(const AttentionArgs& args) {
@@ -70,17 +73,19 @@ __device__ Work work_of_block(const AttentionArgs& args) {
     const int tiles = query_tiles(args);
     const int block = static_cast<int>(blockIdx.x);
     const int tile = tiles - 1 - block % tiles;  // the longest causal rows start first
-    const int sequence = block / tiles % args.sequences;
+    const Sequence sequence = sequence_at(args, block / tiles % args.sequences);
     const int head = block / tiles / args.sequences;
-    KeySpan queries{0, args.q_len};
-    KeySpan keys{0, args.kv_len};
-    if (args.cu_seqlens != nullptr) queries = keys = {args.cu_seqlens[sequence], args.cu_seqlens[sequence + 1]};
-    const int left = queries.end - queries.begin - tile * kTileRows;
-    return {head / args.heads, head % args.heads, left > 0 ? queries.end - left : 0,
-            left < kTileRows ? left : kTileRows, keys};
+    const int left = sequence.queries.end - sequence.queries.begin - tile * kTileRows;
+    return {head / args.heads,
+            head % args.heads,
+            left > 0 ? sequence.queries.end - left : 0,
+            left < kTileRows ? left : kTileRows,
+            sequence.keys,
+            sequence.shift};
 }
 
-// One warp's 16 queries. kMasked is for a mask tensor or a soft cap, and keeps their cost out of the plain kernel.
+// One warp's 16 queries. kMasked is for a mask tensor, ALiBi or a soft cap, and keeps their cost out of the plain
+// kernel.
 template <class T, int kDim, bool kMasked>
 class WarpRows {
   public:
@@ -90,7 +95,7 @@ class WarpRows {
 #pragma unroll
         for (int half = 0; half < 2; ++half) {
             const bool exists = row(half) < work.queries;
-            keys_[half] = exists ? visible_keys(args, work.sequence, work.first_query + row(half)) : KeySpan{};
+            keys_[half] = exists ? visible_keys(args, work.keys, work.position(row(half))) : KeySpan{};
         }
 #pragma unroll
         for (int step = 0; step < kDim / 16; ++step) {
@@ -115,11 +120,11 @@ class WarpRows {
 #pragma unroll
         for (int half = 0; half < 2; ++half) {
             const float sum = lanes_sum(sum_[half], 4);
+            const float top = kMasked ? top_[half] : top_[half] * kLn2;
             if (lane() % 4 == 0 && row(half) < work_.queries) {
-                const float top = kMasked ? top_[half] : top_[half] * kLn2;
-                store_lse(args_, work_.batch, work_.first_query + row(half), work_.head, top, sum);
+                write_lse(args_, work_.batch, work_.first_query + row(half), work_.head, top, sum);
             }
-            const float inverse = sum == 0 ? 0 : 1 / sum;
+            const float inverse = sum == 0 ? 0 : 1 / row_divisor(args_, work_.head, top, sum);
 #pragma unroll
             for (int index = 0; index < Shared::kChunks; ++index) {
                 const uint32_t pair =
@@ -131,8 +136,8 @@ class WarpRows {
         for (int i = lane(); i < 16 * Shared::kChunks; i += kWarp) {
             const int in_tile = first_row() + i / Shared::kChunks;
             const int index = i % Shared::kChunks;
-            if (in_tile >= work_.queries || index * kChunk >= args_.head_dim) continue;
-            T* target = as<T>(args_.out) + args_.q_strides.at(work_.batch, work_.first_query + in_tile, work_.head);
+            if (in_tile >= work_.queries || index * kChunk >= args_.value_dim()) continue;
+            T* target = as<T>(args_.out) + args_.out_strides.at(work_.batch, work_.first_query + in_tile, work_.head);
             reinterpret_cast<uint4*>(target)[index] = *as<uint4>(staging.chunk(in_tile, index));
         }
     }
@@ -162,7 +167,8 @@ class WarpRows {
         const int begin = keys_[half].begin - first_key;
         const int end = keys_[half].end > first_key ? keys_[half].end - first_key : 0;
         const bool whole_tile = begin <= 0 && end >= kTileRows;
-        const int64_t mask_row = args_.mask_strides.at(work_.batch, int64_t{work_.first_query} + row(half), work_.head);
+        const ScoredRow scored(args_, work_.batch, int64_t{work_.first_query} + row(half), work_.head,
+                               work_.position(row(half)));
 #pragma unroll
         for (int i = 0; i < kTileRows / 4; ++i) {
             float& score = scores[i / 2][2 * half + i % 2];
@@ -170,7 +176,7 @@ class WarpRows {
             if (!whole_tile && (column < begin || column >= end)) {
                 score = kHiddenScore;
             } else if constexpr (kMasked) {
-                score = finish_score<T>(args_, score, mask_row, first_key + column);
+                score = finish_score<T>(args_, score, scored, first_key + column);
             } else {
                 score *= args_.scale * kLog2E;
             }
@@ -232,8 +238,8 @@ __global__ void __launch_bounds__(kMmaThreads, 2) attention_mma_kernel(Attention
     if (work.queries <= 0) return;
 
     // Tiles that no query of the block can see, as above the causal diagonal, are never fetched.
-    const int begin = visible_keys(args, work.sequence, work.first_query).begin;
-    const int end = visible_keys(args, work.sequence, work.first_query + work.queries - 1).end;
+    const int begin = visible_keys(args, work.keys, work.position(0)).begin;
+    const int end = visible_keys(args, work.keys, work.position(work.queries - 1)).end;
     const int tiles = end > begin ? (end - begin - 1) / kTileRows + 1 : 0;
     const auto fetch_keys = [&](int tile) {
         if (tile >= tiles) return;
@@ -244,7 +250,7 @@ __global__ void __launch_bounds__(kMmaThreads, 2) attention_mma_kernel(Attention
                    args.head_dim);
         Shared(2 + tile % 2 * 2)
             .fetch(as<T>(args.v) + args.v_strides.at(work.batch, first, kv_head), args.v_strides.token, end - first,
-                   args.head_dim);
+                   args.value_dim());
     };
 
     Shared(0).fetch(as<T>(args.q) + args.q_strides.at(work.batch, work.first_query, work.head), args.q_strides.token,
@@ -271,28 +277,32 @@ int64_t mma_blocks(const AttentionArgs& args) {
 
 template <class T, int kDim>
 void attend_padded_to(const AttentionArgs& args, void* stream) {
-    const bool masked = args.mask_kind != MaskKind::None || args.softcap > 0;
+    const bool masked = args.mask_kind != MaskKind::None || args.softcap > 0 || args.alibi_slopes != nullptr;
     launch("attention_mma", masked ? attention_mma_kernel<T, kDim, true> : attention_mma_kernel<T, kDim, false>,
            static_cast<unsigned>(mma_blocks(args)), kMmaThreads, 5 * Tile<T, kDim>::kBytes, stream, args);
 }
 
+int widest_head(const AttentionArgs& args) {
+    return args.head_dim > args.value_dim() ? args.head_dim : args.value_dim();
+}
+
 template <class T>
 void attend_in(const AttentionArgs& args, void* stream) {
-    args.head_dim <= 64 ? attend_padded_to<T, 64>(args, stream) : attend_padded_to<T, 128>(args, stream);
+    widest_head(args) <= 64 ? attend_padded_to<T, 64>(args, stream) : attend_padded_to<T, 128>(args, stream);
 }
 
 }  // namespace
 
 bool suits_tensor_cores(const AttentionArgs& args) {
-    int64_t offsets = args.head_dim;
-    for (const HeadStrides& by : {args.q_strides, args.k_strides, args.v_strides}) {
+    int64_t offsets = args.head_dim | args.value_dim();
+    for (const HeadStrides& by : {args.q_strides, args.k_strides, args.v_strides, args.out_strides}) {
         offsets |= by.batch | by.token | by.head;
     }
     bool aligned = offsets % kChunk == 0;
     for (const std::byte* array : {args.q, args.k, args.v, static_cast<const std::byte*>(args.out)}) {
         aligned = aligned && is_aligned(array, kVectorBytes);
     }
-    return aligned && (args.dtype == DType::Fp16 || args.dtype == DType::Bf16) && args.head_dim <= 128 &&
+    return aligned && (args.dtype == DType::Fp16 || args.dtype == DType::Bf16) && widest_head(args) <= 128 &&
            args.splits == 1 && mma_blocks(args) <= INT32_MAX;
 }
 

@@ -74,7 +74,7 @@ def read_problem(op: object, arguments: Mapping[str, Any], own_only: bool) -> Pr
     keys = {
         each: plain_value(each, value)
         for each, value in rest.items()
-        if each not in input_names or (each in operator.keys and isinstance(value, str))
+        if each not in input_names or (each in operator.keys and isinstance(value, (str, bool)))
     }
     inputs = read_tensors({each: value for each, value in rest.items() if each not in keys}, own_only)
     return Problem(

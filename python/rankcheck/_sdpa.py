@@ -44,10 +44,8 @@ def judge_call(
     dtype = torch.get_autocast_dtype(query.device.type) if autocast else query.dtype
     if dtype not in (torch.bfloat16, torch.float16, torch.float32):
         raise TypeError(f"the query is {dtype}, and not bf16, fp16 or fp32")
-    if value.shape[-1] != query.shape[-1]:
-        raise ValueError(f"the values' head size is {value.shape[-1]}, and the queries' is {query.shape[-1]}")
     shared = [(*each.shape[:-3], 1) if enable_gqa else each.shape[:-2] for each in (key, value)]
-    shape = (*torch.broadcast_shapes(query.shape[:-2], *shared), *query.shape[-2:])
+    shape = (*torch.broadcast_shapes(query.shape[:-2], *shared), query.shape[-2], value.shape[-1])
     if tuple(out.shape) != shape:
         raise ValueError(f"the result has the shape {list(out.shape)}, and should have {list(shape)}")
     leading, heads = shape[:-3], shape[-3] if len(shape) > 2 else 1
@@ -58,15 +56,6 @@ def judge_call(
     mask = None if attn_mask is None else _mask_of(attn_mask, leading)
     if mask is not None and mask.is_floating_point() and autocast:
         mask = mask.to(dtype)
-    # PyTorch aligns a causal mask top-left, where no query sees a key beyond the number of queries.
-    queries, keys = q.shape[2], k.shape[2]
-    if is_causal and queries < keys:
-        k, v, mask = k[:, :, :queries], v[:, :, :queries], None if mask is None else mask[..., :queries]
-    elif is_causal and queries > keys:
-        seen = torch.ones(queries, keys, dtype=torch.bool, device=out.device).tril()
-        hidden = False if mask is None or mask.dtype == torch.bool else -torch.inf
-        mask, is_causal = seen if mask is None else torch.where(seen, mask, hidden), False
-    made = golden(
-        "attention", name=name, q=q, k=k, v=v, mask=mask, causal=is_causal, scale=scale, axes="bhsd", **options
-    )
+    keys = {"causal": is_causal, "causal_align": "top_left", "scale": scale, "axes": "bhsd", **options}
+    made = golden("attention", name=name, q=q, k=k, v=v, mask=mask, **keys)
     return made.check(_with_four_axes(out, leading))

@@ -1,4 +1,4 @@
-// Attention on one rank, with masks, packed sequences, windows, a soft cap or a KV cache.
+// Attention on one rank, with masks, packed sequences, the variants of its scores, or a KV cache.
 #include <algorithm>
 #include <cmath>
 
@@ -8,79 +8,48 @@
 #include "ops/kv_cache.h"
 #include "ops/lse.h"
 #include "ops/mask.h"
+#include "ops/packing.h"
 #include "ops/query_rows.h"
+#include "ops/scores.h"
 
 namespace rankcheck {
 namespace {
-
-std::vector<int64_t> read_cu_seqlens(Keys& keys) {
-    std::vector<int64_t> offsets = keys.integers("cu_seqlens", 0).value_or(std::vector<int64_t>{});
-    if (!keys.has("cu_seqlens")) return offsets;
-    if (!std::is_sorted(offsets.begin(), offsets.end())) {
-        keys.fail("cu_seqlens", "cu_seqlens must not decrease, but is {}", to_string(offsets));
-    }
-    if (offsets.size() < 2 || offsets.front() != 0 || offsets.back() == 0) {
-        keys.fail("cu_seqlens", "cu_seqlens must run from 0 to the number of tokens, but is {}", to_string(offsets));
-    }
-    return offsets;
-}
-
-golden::Sight read_sight(Keys& keys, bool causal) {
-    const std::vector<int64_t> window = keys.integers("window", -1).value_or(std::vector<int64_t>{-1, -1});
-    if (window.size() != 2) keys.fail("window", "window must be [left, right], with -1 for no limit");
-    return {causal, window[0], window[1]};
-}
-
-double read_softcap(Keys& keys) {
-    const double softcap = keys.real("softcap", 0);
-    if (softcap != 0 && !(softcap > 1e-30 && softcap < 1e30)) {
-        keys.fail("softcap", "softcap must be positive and finite, or 0 for none, not {}", softcap);
-    }
-    return softcap;
-}
 
 class Attention final : public Operator {
   public:
     explicit Attention(const Description& description)
         : axes_(description.keys),
           heads_(Heads::read(description, axes_.names(), 4)),
-          sight_(read_sight(description.keys, heads_.causal)),
-          softcap_(read_softcap(description.keys)),
-          cu_seqlens_(read_cu_seqlens(description.keys)) {
+          scores_(description, heads_.causal, heads_.heads),
+          packing_(description.keys) {
         Keys& keys = description.keys;
         const std::vector<golden::CacheStep> steps = read_cache_steps(keys);
-        int64_t implied = cu_seqlens_.empty() ? 0 : cu_seqlens_.back();
-        for (const golden::CacheStep& step : steps) implied += step.append;
-        if (!steps.empty() && !cu_seqlens_.empty()) keys.fail("cu_seqlens", "cu_seqlens cannot be combined with steps");
-
+        if (!steps.empty() && packing_.packed()) keys.fail("cu_seqlens", "cu_seqlens cannot be combined with steps");
         if (!steps.empty() && axes_.heads_first()) keys.fail("axes", "a KV cache of steps needs axes = \"blhd\"");
-
-        const auto q = description.file_shape("q", axes_.names());
-        const size_t tokens = axes_.token_axis();
-        batch_ = description.implied_extent("batch", 1, q[0]);
-        q_len_ = implied > 0 ? description.implied_extent("q_len", implied, q[tokens])
-                             : description.extent("q_len", 80, q[tokens]);
-        kv_len_ = description.implied_extent("kv_len", q_len_, description.file_shape("k", axes_.names())[tokens]);
-        if (implied > 0 && (q_len_ != implied || kv_len_ != implied)) {
-            const char* key = steps.empty() ? "cu_seqlens" : "steps";
-            keys.fail(key, "{} covers {} tokens, but q_len is {} and kv_len is {}", key, implied, q_len_, kv_len_);
+        if (!steps.empty() && scores_.sight().top_left) {
+            keys.fail("causal_align", "the queries of a step are its newest tokens, so they cannot be top_left");
         }
+        read_lengths(description, steps);
+        heads_.read_v_dim(description, description.file_shape("v", axes_.names())[3]);
         inputs_ = heads_.inputs(description, {batch_, q_len_}, {batch_, kv_len_});
         mask_ = Mask::read(description, {batch_, heads_.heads, q_len_, kv_len_});
         if (mask_) inputs_.push_back(mask_->input());
         if (mask_ && !steps.empty()) {
             keys.fail("steps", "a mask cannot be combined with steps, since the keys change with each step");
         }
+        std::ranges::move(scores_.inputs(kv_len_), std::back_inserter(inputs_));
         if (!steps.empty()) cache_.emplace(steps, batch_, heads_);
         choose_rows(description);
         for (InputSpec& input : std::span(inputs_).first(3)) axes_.arrange(input);
-        if (wants_lse(keys)) lse_ = lse_output(batch_, heads_.heads, q_len_);
+        out_shape_ = inputs_[0].shape;
+        out_shape_.back() = heads_.v_dim;
+        lse_ = Lse::read(keys, {batch_, heads_.heads, q_len_});
     }
 
     std::vector<InputSpec> inputs(int /*rank*/) const override { return inputs_; }
     std::vector<OutputSpec> outputs(int /*rank*/) const override {
-        std::vector<OutputSpec> specs = {{kMainOutput, inputs_[0].shape, heads_.dtype}};
-        if (lse_) specs.push_back(*lse_);
+        std::vector<OutputSpec> specs = {{kMainOutput, out_shape_, heads_.dtype}};
+        if (lse_) specs.push_back(lse_->output);
         return specs;
     }
     int64_t golden_bytes() const override { return heads_.golden_bytes(kv_len_); }
@@ -90,10 +59,11 @@ class Attention final : public Operator {
     Work work(int /*rank*/) const override {
         const double flops =
             heads_.flops(visible_pairs() * static_cast<double>(batch_) * static_cast<double>(heads_.heads));
-        const int64_t golden_elements = batch_ * rows_->golden_rows() * heads_.heads * (heads_.dim + (lse_ ? 1 : 0));
+        const int64_t golden_elements = batch_ * rows_->golden_rows() * heads_.heads * (heads_.v_dim + (lse_ ? 1 : 0));
         return {.flops = flops,
                 .golden_flops = flops * static_cast<double>(rows_->golden_rows()) / static_cast<double>(q_len_),
-                .golden_values = static_cast<double>(golden_elements + 2 * elements(inputs_[1].shape)),
+                .golden_values =
+                    static_cast<double>(golden_elements + elements(inputs_[1].shape) + elements(inputs_[2].shape)),
                 .golden_elements = golden_elements,
                 .golden_terms = 4};
     }
@@ -105,11 +75,7 @@ class Attention final : public Operator {
             partials = std::max(partials, partial_bytes(cache_->steps()[step].append, cache_->length_after(step)));
         }
         specs.push_back({"partials", partials});
-        Bytes offsets(cu_seqlens_.size() * sizeof(int32_t));
-        for (int64_t i = 0; i < std::ssize(cu_seqlens_); ++i) {
-            store(DType::Int32, offsets.data(), i, static_cast<double>(cu_seqlens_[i]));
-        }
-        specs.push_back({"cu_seqlens", std::ssize(offsets), offsets});
+        specs.push_back(packing_.workspace());
         return specs;
     }
 
@@ -126,7 +92,7 @@ class Attention final : public Operator {
             const int64_t queries = cache_->steps()[step].append;
             if (queries > 0) attend(queries);
             args.q += queries * args.q_strides.token * size_of(args.dtype);
-            args.out += queries * args.q_strides.token * size_of(args.dtype);
+            args.out += queries * args.out_strides.token * size_of(args.dtype);
             if (lse_) args.lse += queries * args.lse_strides.token;
         }
     }
@@ -148,13 +114,38 @@ class Attention final : public Operator {
     std::unique_ptr<RowSample> sample(const Inputs& inputs, int rank, std::span<const int64_t> rows) const override {
         AttentionView view{problem_of(inputs, rank, {}),
                            [this](int64_t row) { return axes_.place(inputs_[0].shape, row); }};
-        if (cu_seqlens_.empty() && !cache_) {
-            view.top_left_span = [this](int64_t query) { return sight_.within({0, kv_len_}, query); };
+        view.top_left = scores_.sight().top_left;
+        view.chunk = scores_.sight().chunk;
+        view.bias_name = !scores_.has_alibi() ? "the mask" : mask_ ? "the mask with ALiBi" : "ALiBi";
+        golden::Sight realigned = scores_.sight();
+        realigned.top_left = !realigned.top_left;
+        if (!cache_) {
+            view.realigned_span = [this, realigned](int64_t query) {
+                return realigned.keys_of(sequence_of(query), query);
+            };
         }
         return sample_attention(std::move(view), rows);
     }
 
   private:
+    void read_lengths(const Description& description, const std::vector<golden::CacheStep>& steps) {
+        int64_t queries = packing_.packed() ? packing_.query_offsets().back() : 0;
+        for (const golden::CacheStep& step : steps) queries += step.append;
+        const int64_t keys = packing_.packed() ? packing_.key_offsets().back() : queries;
+        const auto q = description.file_shape("q", axes_.names());
+        const size_t tokens = axes_.token_axis();
+        batch_ = description.implied_extent("batch", 1, q[0]);
+        q_len_ = queries > 0 ? description.implied_extent("q_len", queries, q[tokens])
+                             : description.extent("q_len", 80, q[tokens]);
+        kv_len_ = description.implied_extent("kv_len", keys != queries ? keys : q_len_,
+                                             description.file_shape("k", axes_.names())[tokens]);
+        if (queries == 0 || (q_len_ == queries && kv_len_ == keys)) return;
+        const bool of_keys = q_len_ == queries && description.keys.has("cu_seqlens_k");
+        const char* key = !steps.empty() ? "steps" : of_keys ? "cu_seqlens_k" : "cu_seqlens";
+        description.keys.fail(key, "{} covers {} tokens, but q_len is {} and kv_len is {}", key,
+                              of_keys ? keys : queries, q_len_, kv_len_);
+    }
+
     golden::AttentionProblem problem_of(const Inputs& inputs, int rank, const golden::Arithmetic& arithmetic) const {
         const auto reader = [&](const InputSpec& spec) {
             return [read = inputs.reader(spec.name, rank), strides = axes_.strides(spec.shape)](
@@ -166,16 +157,19 @@ class Attention final : public Operator {
         problem.batch = batch_;
         problem.q_len = q_len_;
         problem.kv_len = kv_len_;
-        problem.softcap = softcap_;
+        scores_.attach(inputs, rank, problem);
         problem.q = reader(inputs_[0]);
         problem.k = reader(inputs_[1]);
         problem.v = reader(inputs_[2]);
         if (!cache_) problem.span = [this](int64_t query) { return keys_in_sight(query); };
-        if (cache_ || mask_) {
-            problem.bias = [this, &inputs, rank](int64_t batch, int64_t query, int64_t head, std::span<double> bias) {
-                cache_ ? hide_outside_cache(query, bias) : mask_->apply(inputs, rank, batch, query, head, bias);
-            };
-        }
+        if (!cache_ && !mask_ && !scores_.has_alibi()) return problem;
+        problem.bias = [this, &inputs, rank, slopes = scores_.alibi_slopes(inputs, rank)](
+                           int64_t batch, int64_t query, int64_t head, std::span<double> bias) {
+            if (cache_) return bias_in_cache(query, slopes.empty() ? 0 : slopes[head], bias);
+            if (mask_) mask_->apply(inputs, rank, batch, query, head, bias);
+            if (slopes.empty()) return;
+            golden::add_alibi(slopes[head], scores_.sight().position(sequence_of(query), query), bias);
+        };
         return problem;
     }
 
@@ -221,26 +215,25 @@ class Attention final : public Operator {
         }
         Expectations result(std::move(golden.out));
         if (lse_) {
-            result[lse_->name] =
+            lse_->restate(golden.lse);
+            result[lse_->output.name] =
                 chosen ? lse_by_head(std::move(golden.lse), *chosen) : lse_by_head(std::move(golden.lse));
         }
         return result;
     }
 
     void choose_rows(const Description& description) {
-        const bool windowed = sight_.left >= 0 || sight_.right >= 0;
         QueryRows& rows = rows_.emplace(description, q_len_,
-                                        cache_                 ? "steps"
-                                        : sight_.causal        ? "causal"
-                                        : windowed             ? "window"
-                                        : mask_                ? "a mask"
-                                        : !cu_seqlens_.empty() ? "cu_seqlens"
-                                                               : "");
-        std::vector<int64_t> boundaries = cu_seqlens_;
+                                        cache_                                ? "steps"
+                                        : !scores_.position_matters().empty() ? scores_.position_matters()
+                                        : mask_                               ? "a mask"
+                                        : packing_.packed()                   ? "cu_seqlens"
+                                                                              : "");
+        std::vector<int64_t> boundaries = packing_.query_offsets();
         for (size_t step = 0; cache_ && step < cache_->steps().size(); ++step) {
             boundaries.push_back((boundaries.empty() ? 0 : boundaries.back()) + cache_->steps()[step].append);
         }
-        rows.set_pieces(boundaries);
+        rows.set_pieces(boundaries, first_chunk_edge());
         if (rows.distinct() == 0) return;
         inputs_[0].generate = [this, generate = inputs_[0].generate](const Draw& draw, std::span<double> values) {
             generate_by_token(generate, draw, values, heads_.heads * heads_.dim, [&](int64_t token) {
@@ -250,13 +243,22 @@ class Attention final : public Operator {
         };
     }
 
+    // The first query, other than query 0, that begins a chunk of the first sequence.
+    std::vector<int64_t> first_chunk_edge() const {
+        const int64_t chunk = scores_.sight().chunk;
+        if (chunk == 0) return {};
+        const golden::Sequence first = sequence_of(0);
+        const int64_t position = scores_.sight().position(first, 0) - first.keys.begin;
+        return {position < 0 ? -position : chunk - position % chunk};
+    }
+
     // Of one head, whatever a mask hides. Long cases are estimated from some of their queries.
     double visible_pairs() const {
         double pairs = 0;
         for (size_t step = 0; cache_ && step < cache_->steps().size(); ++step) {
             const auto queries = static_cast<double>(cache_->steps()[step].append);
             pairs +=
-                queries * (static_cast<double>(cache_->length_after(step)) - (sight_.causal ? (queries - 1) / 2 : 0));
+                queries * (static_cast<double>(cache_->length_after(step)) - (heads_.causal ? (queries - 1) / 2 : 0));
         }
         const int64_t stride = ceil_div(q_len_, 1 << 14);
         for (int64_t query = 0; !cache_ && query < q_len_; query += stride) {
@@ -268,7 +270,7 @@ class Attention final : public Operator {
     int64_t partial_bytes(int64_t queries, int64_t keys) const {
         const int splits = kernels::splits_for(queries, keys);
         return splits == 1 ? 0
-                           : elements({batch_, queries, heads_.heads, splits, 2 + heads_.dim, size_of(DType::Fp32)});
+                           : elements({batch_, queries, heads_.heads, splits, 2 + heads_.v_dim, size_of(DType::Fp32)});
     }
 
     kernels::AttentionArgs kernel_args(Execution& execution) const {
@@ -278,83 +280,81 @@ class Attention final : public Operator {
         args.v = execution.buffer("v");
         args.out = execution.buffer("out");
         args.q_strides = axes_.strides(inputs_[0].shape);
-        args.k_strides = args.v_strides = axes_.strides(inputs_[1].shape);
+        args.k_strides = axes_.strides(inputs_[1].shape);
+        args.v_strides = axes_.strides(inputs_[2].shape);
+        args.out_strides = axes_.strides(out_shape_);
         args.batch = static_cast<int>(batch_);
         args.kv_len = static_cast<int>(kv_len_);
-        args.softcap = static_cast<float>(softcap_);
-        args.left = static_cast<int>(sight_.left);
-        if (!sight_.causal) args.right = static_cast<int>(sight_.right);
+        scores_.attach(execution, args);
         args.partials = reinterpret_cast<float*>(execution.buffer("partials"));
         if (mask_) mask_->attach(execution, args);
-        if (lse_) attach_lse(execution, *lse_, args);
-        if (cu_seqlens_.empty()) return args;
-        args.cu_seqlens = reinterpret_cast<const int32_t*>(execution.buffer("cu_seqlens"));
-        args.sequences = static_cast<int>(cu_seqlens_.size()) - 1;
-        for (size_t i = 1; i < cu_seqlens_.size(); ++i) {
-            args.longest_sequence =
-                std::max(args.longest_sequence, static_cast<int>(cu_seqlens_[i] - cu_seqlens_[i - 1]));
-        }
+        if (lse_) lse_->attach(execution, args);
+        packing_.attach(execution, args);
         return args;
     }
 
-    Range keys_in_sight(int64_t query) const {
-        const auto next = std::upper_bound(cu_seqlens_.begin(), cu_seqlens_.end(), query);
-        return sight_.within(cu_seqlens_.empty() ? Range{0, kv_len_} : Range{next[-1], *next},
-                             query + kv_len_ - q_len_);
+    golden::Sequence sequence_of(int64_t query) const {
+        return golden::sequence_of(query, packing_.query_offsets(), packing_.key_offsets(),
+                                   {{0, q_len_}, {0, kv_len_}});
     }
 
-    void hide_outside_cache(int64_t query, std::span<double> bias) const {
+    Range keys_in_sight(int64_t query) const { return scores_.sight().keys_of(sequence_of(query), query); }
+
+    // Positions are those in the cache, where the golden's keys are all the tokens that were ever appended.
+    void bias_in_cache(int64_t query, double slope, std::span<double> bias) const {
         const std::vector<int64_t> tokens = golden::cache_seen_by(cache_->steps(), query);
-        const int64_t position = std::find(tokens.begin(), tokens.end(), query) - tokens.begin();
-        std::fill(bias.begin(), bias.end(), -HUGE_VAL);
-        for (int64_t slot = 0; slot < std::ssize(tokens); ++slot) {
-            if (sight_.sees(position, slot)) bias[tokens[slot]] = 0;
-        }
+        const int64_t position = std::ranges::find(tokens, query) - tokens.begin();
+        std::vector<double> by_slot(tokens.size());
+        golden::add_alibi(slope, position, by_slot);
+        std::ranges::fill(bias, -HUGE_VAL);
+        const Range seen = scores_.sight().within({0, std::ssize(tokens)}, position);
+        for (int64_t slot = seen.begin; slot < seen.end; ++slot) bias[tokens[slot]] = by_slot[slot];
     }
 
     AttentionAxes axes_;
     Heads heads_;
-    golden::Sight sight_;
-    double softcap_;
-    std::vector<int64_t> cu_seqlens_;
-    int64_t batch_;
-    int64_t q_len_;
-    int64_t kv_len_;
+    Scores scores_;
+    Packing packing_;
+    int64_t batch_ = 0;
+    int64_t q_len_ = 0;
+    int64_t kv_len_ = 0;
     std::vector<InputSpec> inputs_;
+    Shape out_shape_;
     std::optional<Mask> mask_;
     std::optional<KvCache> cache_;
     std::optional<QueryRows> rows_;
-    std::optional<OutputSpec> lse_;
+    std::optional<Lse> lse_;
 };
 
 }  // namespace
 
 OperatorType attention_type() {
-    std::vector<KeyHelp> keys = {
-        {"batch", "sequences of the same length"}, {"q_len", "queries"}, {"kv_len", "keys (default: q_len)"}};
-    keys.insert(keys.end(), Heads::keys().begin(), Heads::keys().end());
-    keys.insert(keys.end(), {{"window", "[left, right], inclusive; -1 for no limit"},
-                             {"softcap", "c * tanh(score / c), before the mask"},
-                             {"cu_seqlens", "offsets of packed sequences, from 0 to q_len"},
-                             {"steps", "a KV cache: [{append, remove, keep = [[begin, length]]}]"},
-                             {"mask", "generate a mask: none, float, int or bool"},
-                             {"mask_shape", "of that mask (default: [q_len, kv_len])"},
-                             {"mask_dtype", "the type of a float mask: dtype (default) or fp32"},
-                             {"axes", "blhd: [batch, tokens, heads, head_dim]; or bhsd, with heads before tokens"},
-                             {kLseOutput, "a second output: the log-sum-exp of each row, fp32 [batch, heads, q_len]"}});
-    keys.insert(keys.end(), QueryRows::keys().begin(), QueryRows::keys().end());
+    const std::vector<KeyHelp> keys = concatenated<KeyHelp>(
+        {{{"batch", "sequences of the same length"}, {"q_len", "queries"}, {"kv_len", "keys (default: q_len)"}},
+         Heads::keys(),
+         {KeyHelp{"v_head_dim", "of v and the output (default: head_dim)"}},
+         Scores::keys(),
+         Packing::keys(),
+         {{"steps", "a KV cache: [{append, remove, keep = [[begin, length]]}]"},
+          {"mask", "generate a mask: none, float, int or bool"},
+          {"mask_shape", "of that mask (default: [q_len, kv_len])"},
+          {"mask_dtype", "the type of a float mask: dtype (default) or fp32"},
+          {"axes", "blhd: [batch, tokens, heads, head_dim]; or bhsd, with heads before tokens"}},
+         Lse::keys(),
+         QueryRows::keys()});
     return {.name = "attention",
             .summary = "softmax attention on each rank: prefill, decode and KV cache",
             .keys = keys,
-            .opt_in_keys = {"axes", "mask_dtype"},
-            .tensor_keys = {"batch", "q_len", "kv_len", "heads", "kv_heads", "head_dim", "mask", "mask_shape",
-                            "mask_dtype", "distinct_queries", "sample_rows"},
+            .opt_in_keys = {"axes", "mask_dtype", "v_head_dim", "causal_align", "chunk", "cu_seqlens_k", "sinks",
+                            "alibi_slopes", "lse_base", "lse_empty"},
+            .tensor_keys = {"v_head_dim", "sinks", "alibi_slopes", "batch", "q_len", "kv_len", "heads", "kv_heads",
+                            "head_dim", "mask", "mask_shape", "mask_dtype", "distinct_queries", "sample_rows"},
             .inputs = {"q", "k", "v"},
-            .optional_inputs = {"mask"},
+            .optional_inputs = concatenated<std::string>({{"mask"}, Scores::input_names()}),
             .arithmetic = attention_arithmetic_keys(),
             .make = make_operator<Attention>,
             .probe = Heads::probe,
-            .faults = concatenated({copy_faults(), attention_faults(), lse_faults()}),
+            .faults = concatenated({copy_faults(), attention_faults(), score_faults(), lse_faults()}),
             .baseline = narrow_attention(),
             .model = attention_model};
 }

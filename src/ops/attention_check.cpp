@@ -40,7 +40,7 @@ bool operands_are_tame(const AttentionValues& values) {
     const Shape kv = {args.batch, args.kv_len, args.kv_head(args.heads - 1) + 1, args.head_dim};
     return within(dense_rows(values.q, args.q_strides, {args.batch, args.q_len, args.heads, args.head_dim}), 0x1p50F) &&
            within(dense_rows(values.k, args.k_strides, kv), 0x1p50F) &&
-           within(dense_rows(values.v, args.v_strides, kv), 0x1p110F);
+           within(dense_rows(values.v, args.v_strides, {kv[0], kv[1], kv[2], args.value_dim()}), 0x1p110F);
 }
 
 // The case's own sample if it has one. Otherwise all queries, with one golden row for those that are equal and see
@@ -52,9 +52,9 @@ ChosenRows rows_to_check(const AttentionValues& values, const std::vector<int64_
     if (!sample.empty()) return chosen;
     std::map<std::tuple<uint64_t, int64_t, int64_t>, int64_t> rows;
     for (int query = 0; query < args.q_len; ++query) {
-        // A mask may tell any two queries apart.
-        uint64_t identity = values.mask.empty() ? 0 : query;
-        for (int row = 0; values.mask.empty() && row < args.batch * args.heads; ++row) {
+        // A bias may tell any two queries apart.
+        uint64_t identity = values.has_bias() ? query : 0;
+        for (int row = 0; !values.has_bias() && row < args.batch * args.heads; ++row) {
             const auto q = std::span(values.q).subspan(args.q_strides.at(row / args.heads, query, row % args.heads),
                                                        args.head_dim);
             identity = digest(std::as_bytes(q), identity);
@@ -76,16 +76,18 @@ golden::AttentionProblem problem_of(const AttentionValues& values, const golden:
         .kv_len = args.kv_len,
         .heads = args.heads,
         .head_dim = args.head_dim,
+        .v_head_dim = args.v_head_dim,
         .heads_per_kv = args.heads_per_kv,
         .first_head = args.first_head,
         .scale = args.scale,
         .softcap = args.softcap,
+        .sinks = values.sinks,
         .arithmetic = arithmetic,
         .q = rows_of(values.q, args.q_strides),
         .k = rows_of(values.k, args.k_strides),
         .v = rows_of(values.v, args.v_strides),
         .span = [&values](int64_t query) { return values.keys_in_sight(static_cast<int>(query)); }};
-    if (values.mask.empty()) return problem;
+    if (!values.has_bias()) return problem;
     problem.bias = [&values](int64_t batch, int64_t query, int64_t head, std::span<double> bias) {
         const std::vector<double> own =
             values.bias(static_cast<int>(batch), static_cast<int>(query), static_cast<int>(head));
@@ -100,7 +102,7 @@ StageStatus check_attention(const kernels::AttentionArgs& args, const StageConte
     const ChosenRows chosen = rows_to_check(values, context.audited_queries);
     Expectation expected = golden::attention(problem_of(values, context.arithmetic).with_queries(chosen.queries));
     chosen.spread_over_queries(expected);
-    const std::vector<float> out = dense_rows(values.out, args.q_strides, expected.shape);
+    const std::vector<float> out = dense_rows(values.out, args.out_strides, expected.shape);
     return judge_stage(std::move(expected), out, context.arithmetic);
 }
 

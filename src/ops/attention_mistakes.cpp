@@ -19,6 +19,7 @@ struct Logic {
     std::function<Range(const SampledRow&)> span;
     std::function<double(double product, double bias)> score;
     double log_of_extra_weight = -HUGE_VAL;  // in the row sum alone
+    std::function<double(double sink)> sink;
 };
 
 struct Answer {
@@ -28,9 +29,9 @@ struct Answer {
 
 class MistakeSearch {
   public:
-    MistakeSearch(const golden::AttentionProblem& problem, const std::vector<SampledRow>& rows,
-                  const Expectation& golden, std::span<const double> actual)
-        : problem_(problem), rows_(rows), actual_(actual), dim_(problem.head_dim) {
+    MistakeSearch(const AttentionView& view, const std::vector<SampledRow>& rows, const Expectation& golden,
+                  std::span<const double> actual)
+        : view_(view), problem_(view.problem), rows_(rows), actual_(actual), dim_(problem_.value_dim()) {
         for (size_t i = 0; i < actual.size(); ++i) {
             // The output's rounding keeps a mistaken answer from counting as a misfit where the right one is tiny.
             const double step = unit_roundoff(golden.dtype) * std::abs(actual[i]) + smallest_subnormal(golden.dtype);
@@ -45,6 +46,7 @@ class MistakeSearch {
         if (!(error_ > 0 && error_ < HUGE_VAL)) return {};
         try_edges();
         try_masks_and_caps();
+        if (!problem_.sinks.empty()) try_sinks();
         if (!best_.fits) try_one_key();
         if (!best_.fits) try_stretches();
         if (!best_.fits) try_common_stretches();
@@ -72,7 +74,8 @@ class MistakeSearch {
             const Range span = logic.span ? logic.span(row) : row.span;
             const int64_t first = std::max<int64_t>(span.begin, 0);
             std::vector<double> scores;
-            double top = logic.log_of_extra_weight;
+            const double sink = logic.sink ? logic.sink(row.sink) : row.sink;
+            double top = std::max(logic.log_of_extra_weight, sink);
             for (int64_t key = first; key < std::min(span.end, problem_.kv_len); ++key) {
                 scores.push_back(logic.score ? logic.score(row.products[key], row.bias[key])
                                              : capped(problem_.scale * row.products[key]) + row.bias[key]);
@@ -81,7 +84,7 @@ class MistakeSearch {
             answer.lse[index] = top;
             if (top == -HUGE_VAL) return;
             double* out = &answer.out[index * dim_];
-            double sum = std::exp(logic.log_of_extra_weight - top);
+            double sum = std::exp(logic.log_of_extra_weight - top) + std::exp(sink - top);
             for (int64_t j = 0; j < std::ssize(scores); ++j) {
                 const double weight = std::exp(scores[j] - top);
                 const float* v = &row.kv->v[(first + j) * dim_];
@@ -134,7 +137,13 @@ class MistakeSearch {
             {"the window is one key too wide on both sides", moved(-1, 1)},
             {"each query's keys are shifted by one to the right", moved(1, 1)},
             {"each query's keys are shifted by one to the left", moved(-1, -1)},
-            {"the mask is aligned top-left, and not bottom-right", [](auto& row) { return row.top_left_span; }},
+            {view_.top_left ? "the mask is aligned bottom-right, and not top-left"
+                            : "the mask is aligned top-left, and not bottom-right",
+             [](auto& row) { return row.realigned_span; }},
+            {"each query sees a sliding window as long as a chunk, and not its own chunk",
+             [chunk = view_.chunk](auto& row) {
+                 return chunk > 0 ? Range{row.span.end - chunk, row.span.end} : row.span;
+             }},
             {"the left edge of the window or the sequence is ignored",
              [](auto& row) {
                  return Range{0, row.span.end};
@@ -157,21 +166,30 @@ class MistakeSearch {
 
     void try_masks_and_caps() {
         const double scale = problem_.scale;
-        const auto with_scores = [this](const char* text, decltype(Logic::score) score) {
+        const auto with_scores = [this](const std::string& text, decltype(Logic::score) score) {
             consider({text, {}, std::move(score)});
         };
         if (problem_.bias) {
-            with_scores("the mask is ignored, so padding and hidden keys are attended",
+            with_scores(view_.bias_name + " is ignored, so the keys that it hides or lowers are attended",
                         [&](double product, double) { return capped(scale * product); });
-            with_scores("the mask is added before the scale",
+            with_scores(view_.bias_name + " is added before the scale",
                         [&](double product, double bias) { return capped(scale * product) + std::abs(scale) * bias; });
         }
         if (problem_.softcap == 0) return;
         with_scores("the soft cap is not applied", [&](double product, double bias) { return scale * product + bias; });
         with_scores("the soft cap is applied before the scale",
                     [&](double product, double bias) { return scale * capped(product) + bias; });
-        with_scores("the soft cap is applied after the mask",
+        with_scores("the soft cap is applied after " + view_.bias_name,
                     [&](double product, double bias) { return capped(scale * product + bias); });
+    }
+
+    void try_sinks() {
+        consider({.text = "the sink is left out", .sink = [](double) { return -HUGE_VAL; }});
+        consider({.text = "the sink counts twice", .sink = [](double sink) { return sink + std::numbers::ln2; }});
+        consider(
+            {.text = "the sink is scaled like a score", .sink = [this](double sink) { return sink * problem_.scale; }});
+        consider({.text = "the sink is taken as a logit in base 2",
+                  .sink = [](double sink) { return sink * std::numbers::ln2; }});
     }
 
     void try_cap_sizes() {
@@ -214,7 +232,7 @@ class MistakeSearch {
                          {},
                          [this, scale](double product, double bias) { return capped(scale * product) + bias; }};
         };
-        const auto dim = static_cast<double>(dim_);
+        const auto dim = static_cast<double>(problem_.head_dim);
         double scale = problem_.scale;
         double least = error_;
         for (const double start : {1.0, 1 / dim, 1 / std::sqrt(dim), problem_.scale * std::numbers::log2e,
@@ -349,6 +367,7 @@ class MistakeSearch {
         if (dim_ >= 16) weigh("each row is off by a factor of its own, as if its sum of weights were wrong", out);
     }
 
+    const AttentionView& view_;
     const golden::AttentionProblem& problem_;
     const std::vector<SampledRow>& rows_;
     std::span<const double> actual_;
@@ -361,10 +380,9 @@ class MistakeSearch {
 
 }  // namespace
 
-RowSample::Mistake likeliest_attention_mistake(const golden::AttentionProblem& problem,
-                                               const std::vector<SampledRow>& rows, const Expectation& golden,
-                                               std::span<const double> actual) {
-    return MistakeSearch(problem, rows, golden, actual).run();
+RowSample::Mistake likeliest_attention_mistake(const AttentionView& view, const std::vector<SampledRow>& rows,
+                                               const Expectation& golden, std::span<const double> actual) {
+    return MistakeSearch(view, rows, golden, actual).run();
 }
 
 }  // namespace rankcheck

@@ -1,6 +1,7 @@
 #include "ops/attention_sample.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "core/parallel.h"
@@ -32,7 +33,7 @@ class AttentionSample final : public RowSample {
     Expectation expect(const golden::Arithmetic& arithmetic, bool values_only) const override {
         golden::AttentionProblem problem = view_.problem;
         problem.arithmetic = arithmetic;
-        const int64_t dim = problem.head_dim;
+        const int64_t dim = problem.value_dim();
         Expectation result{.dtype = problem.dtype, .shape = {std::ssize(rows_), dim}, .row_length = dim};
         result.exact.resize(rows_.size() * dim);
         if (!values_only) {
@@ -65,14 +66,15 @@ class AttentionSample final : public RowSample {
                                              {},
                                              std::vector<double>(problem.kv_len),
                                              span,
-                                             view_.top_left_span ? view_.top_left_span(place.query) : span});
+                                             view_.realigned_span ? view_.realigned_span(place.query) : span,
+                                             problem.sinks.empty() ? -HUGE_VAL : problem.sinks[place.head]});
             problem.q(place.batch, place.query, place.head, q);
             if (problem.bias) problem.bias(place.batch, place.query, place.head, row.bias);
             for (int64_t key = 0; key < problem.kv_len; ++key) {
                 row.products.push_back(golden::dot(q.data(), &kv->k[key * problem.head_dim], problem.head_dim));
             }
         }
-        return likeliest_attention_mistake(problem, rows, golden, actual);
+        return likeliest_attention_mistake(view_, rows, golden, actual);
     }
 
   private:

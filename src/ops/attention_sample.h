@@ -11,7 +11,10 @@ namespace rankcheck {
 struct AttentionView {
     golden::AttentionProblem problem;
     std::function<golden::RowPlace(int64_t row)> place;  // of a row of the output
-    std::function<Range(int64_t query)> top_left_span;   // optional: its keys if query 0 stood at key 0
+    std::function<Range(int64_t query)> realigned_span;  // optional: its keys under the other alignment
+    bool top_left = false;
+    int64_t chunk = 0;
+    std::string bias_name = "the mask";
 };
 
 std::unique_ptr<RowSample> sample_attention(AttentionView view, std::span<const int64_t> rows);
@@ -22,11 +25,11 @@ struct SampledRow {
     std::vector<double> products;  // q . k for every key, seen or not
     std::vector<double> bias;
     Range span;
-    Range top_left_span;
+    Range realigned_span;
+    double sink;  // -infinity for none
 };
 
-RowSample::Mistake likeliest_attention_mistake(const golden::AttentionProblem& problem,
-                                               const std::vector<SampledRow>& rows, const Expectation& golden,
-                                               std::span<const double> actual);
+RowSample::Mistake likeliest_attention_mistake(const AttentionView& view, const std::vector<SampledRow>& rows,
+                                               const Expectation& golden, std::span<const double> actual);
 
 }  // namespace rankcheck

@@ -9,7 +9,7 @@ const std::vector<KeyHelp>& Heads::keys() {
     static const std::vector<KeyHelp> kKeys = {
         {"heads", "query heads"},
         {"kv_heads", "key and value heads; must divide heads (default: heads)"},
-        {"head_dim", "1 to 256"},
+        {"head_dim", "1 to 576"},
         {"causal", "aligned bottom-right"},
         {"scale", "of the scores (default: 1 / sqrt(head_dim))"},
     };
@@ -36,25 +36,35 @@ Heads Heads::read(const Description& description, const Names& axes, int64_t def
     return {description.dtype, heads, kv_heads, dim, scale, keys.flag("causal", false)};
 }
 
+void Heads::read_v_dim(const Description& description, std::optional<int64_t> from_file) {
+    if (!description.keys.has("v_head_dim") && from_file.value_or(dim) == dim) return;
+    v_dim = description.implied_extent("v_head_dim", dim, from_file);
+    if (v_dim > kernels::kLargestHeadDim) {
+        description.keys.fail("v_head_dim", "v_head_dim must be at most {}, not {}", kernels::kLargestHeadDim, v_dim);
+    }
+}
+
 std::vector<InputSpec> Heads::inputs(const Description& description, const Shape& q_tokens,
                                      const Shape& kv_tokens) const {
     const auto input = [&](const char* name, Shape shape, int64_t count, Role role) {
-        shape.insert(shape.end(), {count, dim});
+        const int64_t width = role == Role::Value ? v_dim : dim;
+        shape.insert(shape.end(), {count, width});
         elements(shape);
-        return description.input(name, shape, role, dim, count * dim);
+        return description.input(name, shape, role, width, count * width);
     };
     return {input("q", q_tokens, heads, Role::Query), input("k", kv_tokens, kv_heads, Role::Key),
             input("v", kv_tokens, kv_heads, Role::Value)};
 }
 
 int64_t Heads::golden_bytes(int64_t kv_len) const {
-    return golden::attention_working_bytes(kv_len, dim);
+    return golden::attention_working_bytes(kv_len, std::max(dim, v_dim));
 }
 
 kernels::AttentionArgs Heads::kernel_args() const {
     return {.dtype = dtype,
             .heads = static_cast<int>(heads),
             .head_dim = static_cast<int>(dim),
+            .v_head_dim = static_cast<int>(v_dim),
             .heads_per_kv = static_cast<int>(per_kv()),
             .scale = static_cast<float>(scale),
             .right = causal ? 0 : -1};
@@ -64,6 +74,7 @@ golden::AttentionProblem Heads::golden_problem(const golden::Arithmetic& arithme
     return {.dtype = dtype,
             .heads = heads,
             .head_dim = dim,
+            .v_head_dim = v_dim,
             .heads_per_kv = per_kv(),
             .scale = scale,
             .arithmetic = arithmetic};

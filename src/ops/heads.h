@@ -14,10 +14,15 @@ struct Heads {
     int64_t dim;
     double scale;
     bool causal;
+    int64_t v_dim = dim;
 
     // `axes` are those of the q and k files, which include heads and end in head_dim.
     static Heads read(const Description& description, const Names& axes, int64_t default_heads);
     static const std::vector<KeyHelp>& keys();
+
+    // For an operator that has the key v_head_dim. `from_file` is the last extent of the values' file.
+    void read_v_dim(const Description& description, std::optional<int64_t> from_file);
+
     static TimingProbe probe(int /*ranks*/) { return {"attention", {"heads=2"}, "q_len", {"head_dim"}}; }
 
     int64_t per_kv() const { return heads / kv_heads; }
@@ -33,7 +38,7 @@ struct Heads {
     int64_t golden_bytes(int64_t kv_len) const;
 
     // For so many pairs of a query and a key, over all heads.
-    double flops(double pairs) const { return 4 * pairs * static_cast<double>(dim); }
+    double flops(double pairs) const { return 2 * pairs * static_cast<double>(dim + v_dim); }
 };
 
 }  // namespace rankcheck

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "golden/visibility.h"
 #include "ops/wire.h"
 
 namespace rankcheck {
@@ -50,19 +49,36 @@ AttentionValues::AttentionValues(const DeviceMemory& memory, const kernels::Atte
     k = memory.values_from(args.k, args.dtype);
     v = memory.values_from(args.v, args.dtype);
     out = memory.values_from(args.out, args.dtype);
-    if (args.lse != nullptr) lse = memory.values_from(reinterpret_cast<const std::byte*>(args.lse), DType::Fp32);
+    const auto floats = [&](const float* array) {
+        return array != nullptr ? memory.values_from(reinterpret_cast<const std::byte*>(array), DType::Fp32)
+                                : std::vector<float>();
+    };
+    lse = floats(args.lse);
+    sinks = floats(args.sinks);
+    alibi_slopes = floats(args.alibi_slopes);
     if (args.mask_kind != kernels::MaskKind::None) mask = memory.values_from(args.mask, args.mask_dtype());
     if (args.cu_seqlens == nullptr) return;
-    cu_seqlens.resize(args.sequences + 1);
-    const Bytes offsets = memory.read(reinterpret_cast<const std::byte*>(args.cu_seqlens),
-                                      std::ssize(cu_seqlens) * size_of(DType::Int32));
-    std::memcpy(cu_seqlens.data(), offsets.data(), offsets.size());
+    const auto offsets = [&](const int32_t* array) {
+        std::vector<int32_t> values(args.sequences + 1);
+        const Bytes bytes =
+            memory.read(reinterpret_cast<const std::byte*>(array), std::ssize(values) * size_of(DType::Int32));
+        std::memcpy(values.data(), bytes.data(), bytes.size());
+        return std::vector<int64_t>(values.begin(), values.end());
+    };
+    query_offsets_ = offsets(args.cu_seqlens);
+    key_offsets_ = args.cu_seqlens_k != nullptr ? offsets(args.cu_seqlens_k) : query_offsets_;
+}
+
+golden::Sequence AttentionValues::sequence_of(int query) const {
+    return golden::sequence_of(query, query_offsets_, key_offsets_, {{0, args.q_len}, {0, args.kv_len}});
 }
 
 Range AttentionValues::keys_in_sight(int query) const {
-    const auto next = std::upper_bound(cu_seqlens.begin(), cu_seqlens.end(), query);
-    const Range sequence = cu_seqlens.empty() ? Range{0, args.kv_len} : Range{next[-1], *next};
-    return golden::Sight{false, args.left, args.right}.within(sequence, int64_t{query} + args.kv_len - args.q_len);
+    return sight().keys_of(sequence_of(query), query);
+}
+
+int64_t AttentionValues::position(int query) const {
+    return sight().position(sequence_of(query), query);
 }
 
 std::vector<double> AttentionValues::bias(int batch, int query, int head) const {
@@ -73,6 +89,7 @@ std::vector<double> AttentionValues::bias(int batch, int query, int head) const 
             mask.empty() ? 1 : mask[args.mask_strides.at(batch, query, head) + key * args.mask_key_stride];
         result[key] = args.adds_mask() ? entry : entry == 0 ? -HUGE_VAL : 0;
     }
+    if (!alibi_slopes.empty()) golden::add_alibi(alibi_slopes[head], position(query), result);
     return result;
 }
 

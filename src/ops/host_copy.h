@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "golden/visibility.h"
 #include "kernels/attention.h"
 #include "kernels/launch.h"
 #include "kernels/quantize.h"
@@ -28,9 +29,11 @@ struct AttentionValues {
     AttentionValues(const DeviceMemory& memory, const kernels::AttentionArgs& call);
 
     Range keys_in_sight(int query) const;  // before the mask
+    int64_t position(int query) const;
 
-    // What is added to a score: 0 or the float mask's value, and -infinity for a key that is hidden.
+    // What is added to a score: the float mask's value and ALiBi's, and -infinity for a key that is hidden.
     std::vector<double> bias(int batch, int query, int head) const;
+    bool has_bias() const { return !mask.empty() || !alibi_slopes.empty(); }
 
     kernels::AttentionArgs args;
     std::vector<float> q;
@@ -39,7 +42,15 @@ struct AttentionValues {
     std::vector<float> out;
     std::vector<float> lse;  // empty if the call has none
     std::vector<float> mask;
-    std::vector<int32_t> cu_seqlens;
+    std::vector<float> sinks;
+    std::vector<float> alibi_slopes;
+
+  private:
+    golden::Sight sight() const { return {false, args.left, args.right, args.chunk, args.top_left}; }
+    golden::Sequence sequence_of(int query) const;
+
+    std::vector<int64_t> query_offsets_;
+    std::vector<int64_t> key_offsets_;
 };
 
 }  // namespace rankcheck

@@ -85,18 +85,20 @@ std::vector<BufferSpec> KvCache::workspace() const {
         if (states_[step].capacity == capacity) continue;
         capacity = states_[step].capacity;
         for (const char* operand : {"k", "v"}) {
-            specs.push_back({cache_name(operand, capacity), capacity * token_bytes()});
+            specs.push_back({cache_name(operand, capacity), capacity * token_bytes(width_of(operand))});
         }
     }
-    specs.push_back({"kept tokens", most_kept * token_bytes()});
+    specs.push_back({"kept tokens", most_kept * token_bytes(std::max(heads_.dim, heads_.v_dim))});
     return specs;
 }
 
 KvCache::View KvCache::view(Execution& execution, const std::string& operand, int64_t capacity) const {
-    const int64_t token = heads_.kv_heads * heads_.dim;
+    const int64_t dim = width_of(operand);
+    const int64_t token = heads_.kv_heads * dim;
     return {execution.buffer(cache_name(operand, capacity)),
-            operand == "k" ? kernels::HeadStrides{token, batch_ * token, heads_.dim}
-                           : kernels::HeadStrides{capacity * token, heads_.dim, capacity * heads_.dim}};
+            operand == "k" ? kernels::HeadStrides{token, batch_ * token, dim}
+                           : kernels::HeadStrides{capacity * token, dim, capacity * dim},
+            dim};
 }
 
 void KvCache::move(Execution& execution, const View& from, int64_t first, int64_t count, const View& to,
@@ -108,15 +110,15 @@ void KvCache::move(Execution& execution, const View& from, int64_t first, int64_
     };
     execution.launch("cache",
                      kernels::CopyArgs{from.data + first * pitch(from).middle, to.data + place * pitch(to).middle,
-                                       pitch(from), pitch(to), batch_, count, heads_.kv_heads, heads_.dim * size});
+                                       pitch(from), pitch(to), batch_, count, heads_.kv_heads, from.dim * size});
 }
 
 // Kept tokens go through a second buffer: in place, one range could land on another before that one has moved.
 void KvCache::compact(Execution& execution, const View& cache, size_t step) const {
     const int64_t before = states_[step - 1].length;
     const int64_t start = before - steps_[step].remove;
-    const int64_t token = heads_.kv_heads * heads_.dim;
-    const View aside{execution.buffer("kept tokens"), {token, batch_ * token, heads_.dim}};
+    const int64_t token = heads_.kv_heads * cache.dim;
+    const View aside{execution.buffer("kept tokens"), {token, batch_ * token, cache.dim}, cache.dim};
     int64_t kept = 0;
     for (const Range& range : steps_[step].keep) {
         move(execution, cache, start + range.begin, range.size(), aside, kept);
@@ -134,7 +136,6 @@ void KvCache::compact(Execution& execution, const View& cache, size_t step) cons
 void KvCache::advance(Execution& execution, size_t step, kernels::AttentionArgs& args) const {
     const State& state = states_[step];
     if (state.capacity == 0) return;
-    const int64_t token = heads_.kv_heads * heads_.dim;
     const int64_t all_tokens = states_.back().appended + steps_.back().append;
     for (const std::string operand : {"k", "v"}) {
         const View cache = view(execution, operand, state.capacity);
@@ -143,7 +144,8 @@ void KvCache::advance(Execution& execution, size_t step, kernels::AttentionArgs&
             if (steps_[step].remove > 0) compact(execution, old, step);
             if (old.data != cache.data) move(execution, old, 0, state.kept, cache, 0);
         }
-        const View input{execution.buffer(operand), {all_tokens * token, token, heads_.dim}};
+        const int64_t token = heads_.kv_heads * cache.dim;
+        const View input{execution.buffer(operand), {all_tokens * token, token, cache.dim}, cache.dim};
         move(execution, input, state.appended, steps_[step].append, cache, state.kept);
         (operand == "k" ? args.k : args.v) = cache.data;
         (operand == "k" ? args.k_strides : args.v_strides) = cache.strides;

@@ -35,13 +35,15 @@ class KvCache {
     struct View {
         std::byte* data;
         kernels::HeadStrides strides;
+        int64_t dim;
     };
 
     View view(Execution& execution, const std::string& operand, int64_t capacity) const;
     void move(Execution& execution, const View& from, int64_t first, int64_t count, const View& to,
               int64_t place) const;
     void compact(Execution& execution, const View& cache, size_t step) const;
-    int64_t token_bytes() const { return batch_ * heads_.kv_heads * heads_.dim * size_of(heads_.dtype); }
+    int64_t width_of(std::string_view operand) const { return operand == "k" ? heads_.dim : heads_.v_dim; }
+    int64_t token_bytes(int64_t dim) const { return batch_ * heads_.kv_heads * dim * size_of(heads_.dtype); }
 
     std::vector<golden::CacheStep> steps_;
     std::vector<State> states_;

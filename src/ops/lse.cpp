@@ -1,5 +1,7 @@
 #include "ops/lse.h"
 
+#include <numbers>
+
 namespace rankcheck {
 namespace {
 
@@ -20,17 +22,44 @@ void put_heads_first(Expectation& lse) {
 
 }  // namespace
 
-bool wants_lse(Keys& keys) {
-    return keys.has(kLseOutput) && keys.flag(kLseOutput, false);
+std::optional<Lse> Lse::read(Keys& keys, const Shape& shape) {
+    if (!keys.has(kLseOutput) || !keys.flag(kLseOutput, false)) {
+        for (const char* key : {"lse_base", "lse_empty"}) {
+            if (keys.has(key)) keys.fail(key, "{} needs lse = true", key);
+        }
+        return std::nullopt;
+    }
+    Lse lse{{kLseOutput, shape, DType::Fp32}};
+    if (!keys.word("lse_base").empty()) {
+        if (keys.choice("lse_base", {"e", "2"}) == 1) lse.gain = std::numbers::log2e;
+    } else if (keys.has("lse_base")) {
+        if (keys.real("lse_base", 2) != 2) keys.fail("lse_base", "lse_base must be 2 or \"e\"");
+        lse.gain = std::numbers::log2e;
+    }
+    if (keys.has("lse_empty")) lse.empty = round_to(DType::Fp32, keys.real("lse_empty", -HUGE_VAL));
+    return lse;
 }
 
-OutputSpec lse_output(int64_t batch, int64_t heads, int64_t queries) {
-    return {kLseOutput, {batch, heads, queries}, DType::Fp32};
+const std::vector<KeyHelp>& Lse::keys() {
+    static const std::vector<KeyHelp> kKeys = {
+        {kLseOutput, "a second output: the log-sum-exp of each row, fp32 [batch, heads, q_len]"},
+        {"lse_base", "of that logarithm: e (default) or 2"},
+        {"lse_empty", "its value for a row that sees nothing (default: -inf)"},
+    };
+    return kKeys;
 }
 
-void attach_lse(Execution& execution, const OutputSpec& lse, kernels::AttentionArgs& args) {
-    args.lse = reinterpret_cast<float*>(execution.buffer(lse.name));
-    args.lse_strides = {.batch = lse.shape[1] * lse.shape[2], .token = 1, .head = lse.shape[2]};
+void Lse::attach(Execution& execution, kernels::AttentionArgs& args) const {
+    args.lse = reinterpret_cast<float*>(execution.buffer(output.name));
+    args.lse_strides = {.batch = output.shape[1] * output.shape[2], .token = 1, .head = output.shape[2]};
+    args.lse_gain = static_cast<float>(gain);
+    args.lse_empty = static_cast<float>(empty);
+}
+
+void Lse::restate(Expectation& golden) const {
+    for (std::vector<double>* term : {&golden.exact, &golden.bound, &golden.drift, &golden.noise}) {
+        for (double& value : *term) value = value == -HUGE_VAL ? empty : value * gain;
+    }
 }
 
 Expectation lse_by_head(Expectation by_query) {

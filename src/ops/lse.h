@@ -1,6 +1,8 @@
 // Attention's second output, the log-sum-exp of each row: fp32 [batch, heads, queries].
 #pragma once
 
+#include <cmath>
+
 #include "kernels/attention.h"
 #include "ops/query_rows.h"
 
@@ -8,13 +10,23 @@ namespace rankcheck {
 
 constexpr const char* kLseOutput = "lse";
 
-// Reads the key `lse`. Stored goldens list the keys that were read, so it is read only where it is given.
-bool wants_lse(Keys& keys);
+// Libraries differ in the logarithm's base, and in what a row that sees nothing has.
+struct Lse {
+    OutputSpec output;
+    double gain = 1;  // over the natural logarithm
+    double empty = -HUGE_VAL;
 
-OutputSpec lse_output(int64_t batch, int64_t heads, int64_t queries);
+    // Empty unless the key `lse` asks for it. Stored goldens list the keys that were read, so each is read only where
+    // it is given.
+    static std::optional<Lse> read(Keys& keys, const Shape& shape);
+    static const std::vector<KeyHelp>& keys();
 
-// Points a call at the output's buffer.
-void attach_lse(Execution& execution, const OutputSpec& lse, kernels::AttentionArgs& args);
+    // Points a call at the output's buffer.
+    void attach(Execution& execution, kernels::AttentionArgs& args) const;
+
+    // Takes a golden in the natural base, with -inf for an empty row, to these conventions.
+    void restate(Expectation& golden) const;
+};
 
 // Turns a golden of every query, [batch, queries, heads], into the output's.
 Expectation lse_by_head(Expectation by_query);

@@ -275,7 +275,7 @@ class UlyssesAttention final : public Operator {
         args.k = execution.buffer(gathered_name(1));
         args.v = execution.buffer(gathered_name(2));
         args.out = execution.buffer("attended");
-        args.q_strides = {0, own.size() * heads_.dim, heads_.dim};
+        args.q_strides = args.out_strides = {0, own.size() * heads_.dim, heads_.dim};
         args.k_strides = args.v_strides = {0, exchanges_[1].owned(rank).size() * heads_.dim, heads_.dim};
         args.q_len = args.kv_len = static_cast<int>(tokens());
         args.heads = static_cast<int>(own.size());

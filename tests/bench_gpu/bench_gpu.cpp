@@ -117,6 +117,7 @@ class GpuBench {
                                               .q_strides = strides,
                                               .k_strides = strides,
                                               .v_strides = strides,
+                                              .out_strides = strides,
                                               .batch = shape.batch,
                                               .q_len = shape.tokens,
                                               .kv_len = shape.tokens,

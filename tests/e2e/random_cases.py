@@ -87,17 +87,25 @@ class Drawer(random.Random):
     def attention(self, _):
         keys = self.heads() | {"batch": self.randint(1, 2)} | self.sometimes(0.2, softcap=self.choice([1.5, 50]))
         keys |= self.sometimes(0.25, window=[self.choice([-1, 0, self.size(90)]) for _ in range(2)])
-        keys |= self.sometimes(0.6, lse=True)
+        keys |= self.sometimes(
+            0.6, lse=True, **self.sometimes(0.3, lse_base=2, lse_empty=self.choice([0, float("inf")]))
+        )
+        keys |= self.sometimes(0.2, sinks=True) | self.sometimes(0.2, alibi_slopes=True)
+        keys |= self.sometimes(0.15, chunk=self.size(90)) | self.sometimes(0.03, head_dim=self.randint(257, 576))
+        keys |= self.sometimes(0.25, v_head_dim=self.choice([self.size(576), 8 * self.randint(1, 16)]))
         form = self.random()
         if form < 0.15:
             return keys | {"steps": self.steps()}
-        keys |= self.sometimes(0.3, axes="bhsd")
+        keys |= self.sometimes(0.3, axes="bhsd") | self.sometimes(0.25, causal_align="top_left")
         if form < 0.2:
             return keys | {"batch": 1, "heads": 1, "kv_heads": 1, "q_len": self.choice([1, 5]), "kv_len": 16384}
         q_len = self.size(100)
         if form < 0.35:
             kv_len = q_len
             keys["cu_seqlens"] = [0, *sorted(self.randint(0, q_len) for _ in range(self.randint(0, 3))), q_len]
+            if self.random() < 0.5:
+                kv_len = self.size(200)
+                keys["cu_seqlens_k"] = [0, *sorted(self.randint(0, kv_len) for _ in keys["cu_seqlens"][2:]), kv_len]
         else:
             kv_len = self.size(400)
         shape = [self.choice([1, extent, extent]) for extent in (keys["batch"], keys["heads"], q_len, kv_len)]

@@ -20,7 +20,7 @@ BAD_KEYS = [
     (ATTENTION | {"q_len": 0}, "q_len must be at least 1"),
     (ALLREDUCE | {"hidden": -4}, "hidden must be at least 1"),
     (ATTENTION | {"heads": "two"}, "heads must be a whole number"),
-    (ATTENTION | {"head_dim": 257}, "head_dim must be at most 256"),
+    (ATTENTION | {"head_dim": 577}, "head_dim must be at most 576"),
     (ATTENTION | {"heads": 6, "kv_heads": 4}, "multiple of kv_heads"),
     (ATTENTION | {"cu_seqlens": [0, 9, 4]}, "cu_seqlens must not decrease"),
     (ATTENTION | {"q_len": 9, "cu_seqlens": [0, 4]}, "cu_seqlens covers 4 tokens"),

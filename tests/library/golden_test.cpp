@@ -122,7 +122,7 @@ TEST(Library, ABadCaseOrInputIsRefused) {
     const std::vector<float> x = {1, NAN};
     EXPECT_NE(refusal([] { Golden(case_of("cdsit", {})); }).find("did you mean 'cdist'"), std::string::npos);
     const Tensors inputs = {{"x1", {view_of(x, {1, 2})}}, {"x2", {view_of(x, {1, 2})}}};
-    EXPECT_NE(refusal([&] { Golden(case_of("cdist", {}), inputs); }).find("x1 of rank 0"), std::string::npos);
+    EXPECT_NE(refusal([&] { Golden(case_of("cdist", {}), inputs); }).find("x1 holds nan"), std::string::npos);
 }
 
 }  // namespace

@@ -114,9 +114,11 @@ def test_what_cannot_be_judged_is_listed_with_its_reason():
     with rankcheck.watch(quiet=True) as seen:
         sdpa(q.double(), q.double(), q.double())
         sdpa(q * torch.nan, q, q)
+        sdpa(*torch.ones(3, 1, 1, 1, 600))
         sdpa(q, q, q[..., :4])
-    for each, reason in zip(seen.unjudged, ["float64", "must be finite", "head size"], strict=True):
+    for each, reason in zip(seen.unjudged, ["float64", "must be finite", "at most 576"], strict=True):
         assert reason in each.reason
+    assert [report.status for report in seen.reports] == ["pass"]
 
 
 @pytest.mark.parametrize("bias", [causal_upper_left, causal_lower_right])

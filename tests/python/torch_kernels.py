@@ -8,21 +8,31 @@ def sdpa(q, k, v, **options):
     return F.scaled_dot_product_attention(q, k, v, **options)
 
 
-def attention(q, k, v, mask=None, *, causal=False, scale=None, window=(-1, -1), softcap=0, lse=None):
+def attention(q, k, v, mask=None, sinks=None, alibi_slopes=None, **options):
     """[batch, tokens, heads, head_dim], in fp64 until the output is rounded. Returns the lse too."""
     dtype = q.dtype
     q, k, v = (each.double().transpose(1, 2) for each in (q, k, v))
     k, v = (each.repeat_interleave(q.shape[1] // k.shape[1], 1) for each in (k, v))
+    scale, softcap, chunk = (options.get(key) for key in ("scale", "softcap", "chunk"))
     scores = q @ k.mT * (q.shape[-1] ** -0.5 if scale is None else scale)
     if softcap:
         scores = softcap * torch.tanh(scores / softcap)
     if mask is not None:
         scores = scores + mask if mask.is_floating_point() else scores.masked_fill(mask == 0, -torch.inf)
-    ahead = torch.arange(k.shape[2]) - torch.arange(q.shape[2])[:, None] - (k.shape[2] - q.shape[2])
-    left, right = window[0], 0 if causal else window[1]
-    scores = scores.masked_fill((ahead > right) & (right >= 0) | (-ahead > left) & (left >= 0), -torch.inf)
-    out = scores.softmax(-1).nan_to_num() @ v
-    return out.transpose(1, 2).to(dtype), scores.logsumexp(-1).float()
+    key, position = torch.arange(k.shape[2]), torch.arange(q.shape[2])[:, None]
+    if options.get("causal_align") != "top_left":
+        position = position + k.shape[2] - q.shape[2]
+    if alibi_slopes is not None:
+        scores = scores - alibi_slopes.double()[:, None, None] * (key - position).abs()
+    left, right = options.get("window", (-1, -1))
+    right = 0 if options.get("causal") else right
+    hidden = (key - position > right) & (right >= 0) | (position - key > left) & (left >= 0)
+    scores = scores.masked_fill(hidden | (key // chunk != position // chunk) if chunk else hidden, -torch.inf)
+    lse = scores.logsumexp(-1)
+    if sinks is not None:
+        lse = torch.logaddexp(lse, sinks.double()[:, None])
+    out = (scores - lse[..., None]).exp().nan_to_num() @ v
+    return out.transpose(1, 2).to(dtype), lse.float()
 
 
 def through_int8(x, group=128):

@@ -28,7 +28,7 @@ class AttentionTrial {
         const int64_t slots = args_.kv_len + 3;
         args_.scale = 1 / std::sqrt(static_cast<float>(dim));
         args_.splits = splits_for(args_.q_len, args_.kv_len);
-        args_.q_strides = {dim * args_.heads * args_.q_len, dim * args_.heads, dim};
+        args_.q_strides = args_.out_strides = {dim * args_.heads * args_.q_len, dim * args_.heads, dim};
         args_.k_strides = args_.v_strides = {kv_heads * slots * dim, dim, slots * dim};
         args_.mask_strides = {0, args_.kv_len, int64_t{args_.q_len} * args_.kv_len};
         if (!each.cu_seqlens.empty()) args_.cu_seqlens = each.cu_seqlens.data();
@@ -98,7 +98,8 @@ class AttentionTrial {
         const auto bias = [&](int64_t batch, int64_t query, int64_t head, std::span<double> row) {
             for (int64_t key = 0; key < args_.kv_len; ++key) {
                 if (!bias_.empty()) row[key] = bias_[args_.mask_strides.at(batch, query, head) + key];
-                if (!sight.sees(query + args_.kv_len - args_.q_len, key) || sequence_of(query) != sequence_of(key)) {
+                if (!sight.within({0, args_.kv_len}, query + args_.kv_len - args_.q_len).holds(key) ||
+                    sequence_of(query) != sequence_of(key)) {
                     row[key] = -HUGE_VAL;
                 }
             }
@@ -173,6 +174,7 @@ TEST(CpuAttention, ANanThatAQuerySeesReachesItsOutputAndNoOther) {
                                           .q_strides = strides,
                                           .k_strides = strides,
                                           .v_strides = strides,
+                                          .out_strides = strides,
                                           .q_len = kTokens,
                                           .kv_len = kTokens,
                                           .right = 0});

@@ -88,6 +88,23 @@ TEST(FastAttention, GivesThePlainLoopsValuesAndLimitsOnEveryKindOfData) {
     }
 }
 
+TEST(FastAttention, GivesThePlainLoopsLimitsWithSinksAndNarrowerValues) {
+    for (const DType dtype : {DType::Bf16, DType::Fp16, DType::Fp32}) {
+        for (const Hiding hiding : {Hiding::Nothing, Hiding::Causal, Hiding::Mask}) {
+            AttentionProblem problem = generated_problem(dtype, DataKind::Normal, hiding, 300, 72);
+            problem.v = generated_problem(dtype, DataKind::Normal, hiding, 300, 40).v;
+            problem.v_head_dim = 40;
+            problem.sinks = {-20, 5, 9};
+            const AttentionGolden plain = plain_attention_with_lse(problem);
+            on_every_vector_target([&] {
+                const AttentionGolden fast = attention_with_lse(problem);
+                expect_same_golden(fast.out, plain.out);
+                expect_same_golden(fast.lse, plain.lse);
+            });
+        }
+    }
+}
+
 TEST(FastAttention, LongRowsOfCentredValuesGetLimitsWithinAFewPercentOfThePlainLoops) {
     const AttentionProblem problem = generated_problem(DType::Bf16, DataKind::Normal, Hiding::Nothing, 4096, 64);
     const Expectation plain = plain_attention(problem);

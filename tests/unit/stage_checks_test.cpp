@@ -46,6 +46,7 @@ class AttentionStage : public testing::Test {
                  .q_strides = {12, 4, 4},
                  .k_strides = {20, 4, 4},
                  .v_strides = {20, 4, 4},
+                 .out_strides = {12, 4, 4},
                  .batch = 2,
                  .q_len = 3,
                  .kv_len = 5,

@@ -30,7 +30,7 @@ void edit_rows(const Rig& rig, const Args& args, const Change& change) {
         const Shape at = coordinates({args.batch, args.q_len, args.heads}, row);
         float unwanted = 0;
         change(values, Row{static_cast<int>(at[0]), static_cast<int>(at[1]), static_cast<int>(at[2]),
-                           std::span(values.out).subspan(args.q_strides.at(at[0], at[1], at[2]), args.head_dim),
+                           std::span(values.out).subspan(args.out_strides.at(at[0], at[1], at[2]), args.value_dim()),
                            args.lse != nullptr ? values.lse[args.lse_strides.at(at[0], at[1], at[2])] : unwanted});
     });
     rig.memory().write(args.out, pack(args.dtype, values.out));
@@ -80,7 +80,9 @@ void tile_kv_heads(Rig& rig, const Args& all) {
     for (int head = 0; head < all.heads; ++head) {
         Args one = all;
         one.q += head * all.q_strides.head * size_of(all.dtype);
-        one.out += head * all.q_strides.head * size_of(all.dtype);
+        one.out += head * all.out_strides.head * size_of(all.dtype);
+        if (all.sinks != nullptr) one.sinks += head;
+        if (all.alibi_slopes != nullptr) one.alibi_slopes += head;
         if (all.lse != nullptr) one.lse += head * all.lse_strides.head;
         one.heads = one.heads_per_kv = 1;
         one.first_head = head % (all.kv_head(all.heads - 1) + 1);
@@ -103,8 +105,8 @@ std::vector<Fault> argument_faults() {
             [](const Args& args, DType dtype) { return plain_call(args, dtype) && args.kv_len > 1; }, drop_first_key),
         with_args(
             "causal-top-left", "the causal mask is aligned top-left (onnx#8068)",
-            [](const Args& args, DType) { return args.right == 0 && args.kv_len > args.q_len; },
-            [](Args& args) { args.kv_len = args.q_len; }),
+            [](const Args& args, DType) { return args.right == 0 && args.kv_len > args.q_len && !args.top_left; },
+            [](Args& args) { args.top_left = true; }),
         with_args(
             "causal-off-by-one", "a causal query sees one key too many",
             [](const Args& args, DType) { return args.right == 0; }, [](Args& args) { args.right = 1; }),
@@ -126,12 +128,12 @@ std::vector<Fault> argument_faults() {
             "sequences-joined", "packed sequences, or text and its padding, see each other",
             [](const Args& args, DType) { return args.cu_seqlens != nullptr; },
             [](Args& args) {
-                args.cu_seqlens = nullptr;
+                args.cu_seqlens = args.cu_seqlens_k = nullptr;
                 args.sequences = 1;
             }),
         with_args(
             "read-past-cache", "one slot past the cache's length is read (flash-attention#2374)",
-            [](const Args& args, DType) { return args.v_strides.head > int64_t{args.kv_len} * args.head_dim; },
+            [](const Args& args, DType) { return args.v_strides.head > int64_t{args.kv_len} * args.value_dim(); },
             [](Args& args) { ++args.kv_len; }),
         kernel_fault<Args>(
             "kv-heads-tiled", "query head h reads KV head h % kv_heads (jax-js#180)",
@@ -249,11 +251,29 @@ Fault attention_model(const golden::Arithmetic& declared) {
                      .narrow_parts = declared.partials ? 8 : 1});
 }
 
+std::vector<Fault> score_faults() {
+    const Fits has_sinks = [](const Args& args, DType) { return args.sinks != nullptr; };
+    return {
+        in_style("sink-twice", "a row's sink is added by two of its splits (rocm-libraries#12227)", has_sinks,
+                 {.sink_count = 2}),
+        with_args("sink-ignored", "the sinks are left out", has_sinks, [](Args& args) { args.sinks = nullptr; }),
+        in_style("alibi-local-heads", "ALiBi's slopes follow the heads' numbers within a shard (flashinfer#1606)",
+                 [](const Args& args, DType) { return args.alibi_slopes != nullptr && args.heads > 1; },
+                 {.local_slopes = true}),
+        with_args(
+            "chunk-as-window", "chunked attention is run as a sliding window",
+            [](const Args& args, DType) { return args.chunk > 0 && args.left < 0; },
+            [](Args& args) { args.left = std::exchange(args.chunk, 0) - 1; }),
+    };
+}
+
 std::vector<Fault> lse_faults() {
     const Fits has_lse = [](const Args& args, DType) { return args.lse != nullptr; };
     return {
-        in_rows("lse-base-2", "the log-sum-exp is left in base 2", has_lse,
-                [](const Row& row) { row.lse *= std::numbers::log2e_v<float>; }),
+        in_rows(
+            "lse-base-2", "the log-sum-exp is left in base 2",
+            [](const Args& args, DType) { return args.lse != nullptr && args.lse_gain == 1; },
+            [](const Row& row) { row.lse *= std::numbers::log2e_v<float>; }),
         in_rows("lse-empty-zero", "a row that sees nothing has a log-sum-exp of 0", has_lse,
                 [](const Row& row) {
                     if (std::isinf(row.lse)) row.lse = 0;

@@ -31,7 +31,11 @@ std::vector<float> scores_in_style(const AttentionStyle& style, const AttentionV
                                    int head) {
     const kernels::AttentionArgs& args = in.args;
     const float* q = &in.q[args.q_strides.at(batch, query, head)];
-    const std::vector<double> bias = in.bias(batch, query, head);
+    std::vector<double> bias = in.bias(batch, query, head);
+    if (style.local_slopes) {
+        golden::add_alibi(in.alibi_slopes[head % ceil_div(args.heads, 2)] - in.alibi_slopes[head], in.position(query),
+                          bias);
+    }
     std::vector<float> scores(args.kv_len, -HUGE_VALF);
     for (int key = 0; key < args.kv_len; ++key) {
         if (bias[key] == -HUGE_VAL) continue;
@@ -45,6 +49,7 @@ std::vector<float> scores_in_style(const AttentionStyle& style, const AttentionV
     }
     scores.resize(scores.size() + style.zero_keys, 0);
     if (style.cap_after_mask) scores.resize(ceil_div(args.kv_len, 64) * 64, -args.softcap);
+    if (!in.sinks.empty()) scores.resize(scores.size() + style.sink_count, in.sinks[head]);
     return scores;
 }
 
@@ -68,7 +73,7 @@ float attend_to_part(const AttentionStyle& style, const AttentionValues& in, con
         const float weight =
             style.fp8_probabilities ? narrowed(DType::Fp8E4M3, 256 * exact) / 256 : narrowed(args.dtype, exact);
         const float* v = values + key * args.v_strides.token;
-        for (int d = 0; d < args.head_dim; ++d) {
+        for (int d = 0; d < args.value_dim(); ++d) {
             out[d] = style.short_sums ? add_with_13_bits(out[d], weight * v[d]) : out[d] + weight * v[d];
             if (key % 16 == 15) out[d] = narrowed(args.dtype, out[d], style.narrow_accumulator);
             if (style.fp16_sums && std::abs(out[d]) > 65504) out[d] *= HUGE_VALF;
@@ -87,7 +92,7 @@ float attend_in_style(const AttentionStyle& style, const AttentionValues& in, in
                       std::span<float> out) {
     std::vector<float> scores = scores_in_style(style, in, batch, query, head);
     const float* values = &in.v[in.args.v_strides.at(batch, 0, in.args.kv_head(head))];
-    if (style.narrow_parts == 1) return attend_to_part(style, in, values, 0, scores, out);
+    if (style.narrow_parts == 1) return stated_lse(in.args, attend_to_part(style, in, values, 0, scores, out));
     std::ranges::fill(out, 0);
     std::vector<float> part(out.size());
     float lse = -HUGE_VALF;
@@ -100,7 +105,7 @@ float attend_in_style(const AttentionStyle& style, const AttentionValues& in, in
         for (size_t d = 0; d < out.size(); ++d) out[d] += share * (narrowed(in.args.dtype, part[d]) - out[d]);
         lse = std::max(lse, own) + std::log1p(std::exp(-std::abs(lse - own)));
     }
-    return lse;
+    return stated_lse(in.args, lse);
 }
 
 }  // namespace rankcheck

@@ -21,12 +21,14 @@ struct AttentionStyle {
     bool fp16_sums = false;          // those that exceed its range overflow
     int narrow_parts = 1;            // with more, the output of each is rounded before they are merged
 
+    int sink_count = 1;
+    bool local_slopes = false;         // the second half of the heads has the first half's ALiBi
     int zero_keys = 0;                 // padding that is not masked
     bool cap_after_mask = false;       // so the padding of the last tile of 64 keys scores -softcap
     float least_product = -HUGE_VALF;  // where the running maximum of q . k starts
 };
 
-// Returns the row's log-sum-exp.
+// Returns the row's log-sum-exp, in the call's conventions.
 float attend_in_style(const AttentionStyle& style, const AttentionValues& in, int batch, int query, int head,
                       std::span<float> out);
 

@@ -98,6 +98,7 @@ float truncate_to(DType dtype, float value);
 std::vector<Fault> copy_faults();
 std::vector<Fault> quantizer_faults();
 std::vector<Fault> attention_faults();
+std::vector<Fault> score_faults();
 std::vector<Fault> lse_faults();
 std::vector<Fault> cdist_faults();
 

@@ -1,0 +1,57 @@
+#include "ops/packing.h"
+
+#include <algorithm>
+
+namespace rankcheck {
+namespace {
+
+constexpr const char* kOffsetsBuffer = "cu_seqlens";
+
+std::vector<int64_t> read_offsets(Keys& keys, const char* key) {
+    std::vector<int64_t> offsets = keys.integers(key, 0).value_or(std::vector<int64_t>{});
+    if (!keys.has(key)) return offsets;
+    if (!std::ranges::is_sorted(offsets)) keys.fail(key, "{} must not decrease, but is {}", key, to_string(offsets));
+    if (offsets.size() < 2 || offsets.front() != 0 || offsets.back() == 0) {
+        keys.fail(key, "{} must run from 0 to the number of tokens, but is {}", key, to_string(offsets));
+    }
+    return offsets;
+}
+
+}  // namespace
+
+Packing::Packing(Keys& keys) : queries_(read_offsets(keys, "cu_seqlens")), keys_(read_offsets(keys, "cu_seqlens_k")) {
+    if (keys_.empty()) keys_ = queries_;
+    if (keys_.size() == queries_.size()) return;
+    if (queries_.empty()) keys.fail("cu_seqlens_k", "cu_seqlens_k needs cu_seqlens, the offsets of the queries");
+    keys.fail("cu_seqlens_k", "cu_seqlens_k has {}, but cu_seqlens has {}", plural(keys_.size() - 1, "sequence"),
+              queries_.size() - 1);
+}
+
+const std::vector<KeyHelp>& Packing::keys() {
+    static const std::vector<KeyHelp> kKeys = {
+        {"cu_seqlens", "offsets of packed sequences, from 0 to q_len"},
+        {"cu_seqlens_k", "those of their keys, from 0 to kv_len (default: cu_seqlens)"},
+    };
+    return kKeys;
+}
+
+BufferSpec Packing::workspace() const {
+    Bytes offsets(2 * queries_.size() * sizeof(int32_t));
+    for (int64_t i = 0; i < std::ssize(queries_); ++i) {
+        store(DType::Int32, offsets.data(), i, static_cast<double>(queries_[i]));
+        store(DType::Int32, offsets.data(), std::ssize(queries_) + i, static_cast<double>(keys_[i]));
+    }
+    return {kOffsetsBuffer, std::ssize(offsets), offsets};
+}
+
+void Packing::attach(Execution& execution, kernels::AttentionArgs& args) const {
+    if (!packed()) return;
+    args.cu_seqlens = reinterpret_cast<const int32_t*>(execution.buffer(kOffsetsBuffer));
+    args.cu_seqlens_k = args.cu_seqlens + queries_.size();
+    args.sequences = static_cast<int>(queries_.size()) - 1;
+    for (size_t i = 1; i < queries_.size(); ++i) {
+        args.longest_sequence = std::max(args.longest_sequence, static_cast<int>(queries_[i] - queries_[i - 1]));
+    }
+}
+
+}  // namespace rankcheck
