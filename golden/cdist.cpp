@@ -79,13 +79,6 @@ class DistanceBound {
     double underflow_;
 };
 
-// Touching new memory in small pages takes longer than computing the distances that fill it.
-void resize_in_huge_pages(std::vector<double>& values, int64_t count) {
-    values.reserve(count);
-    prefer_huge_pages(values.data(), count * sizeof(double));
-    values.resize(count);
-}
-
 Expectation blank_distances(const CdistProblem& problem) {
     const int64_t m = std::ssize(problem.x1) / problem.dim;
     const int64_t n = std::ssize(problem.x2) / problem.dim;

@@ -58,7 +58,7 @@ Plan plan_in_memory(Case source, const Tensors& inputs) {
     return plan;
 }
 
-Golden::Golden(Plan plan, uint64_t seed, std::optional<std::vector<int>> ranks)
+Golden::Golden(Plan plan, uint64_t seed, const std::optional<std::vector<int>>& ranks)
     : plan_(std::move(plan)), seed_(seed), ranks_(ranks.value_or(std::vector<int>(plan_.ranks()))) {
     if (!ranks) std::iota(ranks_.begin(), ranks_.end(), 0);
     for (int rank = 0; rank < plan_.ranks(); ++rank) {

@@ -23,7 +23,7 @@ Plan plan_in_memory(Case source, const Tensors& inputs);
 class Golden {
   public:
     // Computes the golden of each of `ranks`, or by default of all. Inputs that the plan lacks come from `seed`.
-    Golden(Plan plan, uint64_t seed, std::optional<std::vector<int>> ranks = {});
+    Golden(Plan plan, uint64_t seed, const std::optional<std::vector<int>>& ranks = {});
     explicit Golden(Case source, const Tensors& inputs = {}, uint64_t seed = 1)
         : Golden(plan_in_memory(std::move(source), inputs), seed) {}
 

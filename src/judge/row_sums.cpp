@@ -37,7 +37,7 @@ HWY_INLINE Vector residual_of(const Steps& steps, Vector actual, Vector golden) 
 bool is_ordinary(const Expectation& expectation, const Steps& steps, int64_t first, std::span<const double> actual) {
     if (actual.size() % kLanes != 0 || expectation.bit_exact) return false;
     const double* golden = &expectation.reference()[first];
-    auto ordinary = of(0) == of(0);
+    auto ordinary = hn::FirstN(kDoubles, kLanes);
     for (size_t i = 0; i < actual.size(); i += kLanes) {
         const Vector sizes =
             hn::Abs(hn::LoadU(kDoubles, &actual[i])) + hn::LoadU(kDoubles, &expectation.bound[first + i]);
@@ -50,7 +50,7 @@ bool is_ordinary(const Expectation& expectation, const Steps& steps, int64_t fir
 // z and its square then stay far below the plain loops' cap.
 bool has_ordinary_noise(const Expectation& expectation, int64_t first, std::span<const double> actual) {
     const double* golden = &expectation.reference()[first];
-    auto ordinary = of(0) == of(0);
+    auto ordinary = hn::FirstN(kDoubles, kLanes);
     for (size_t i = 0; i < actual.size(); i += kLanes) {
         const Vector gap = hn::Abs(hn::LoadU(kDoubles, &actual[i]) - hn::LoadU(kDoubles, golden + i));
         ordinary = hn::And(ordinary, gap < of(1e9) * hn::LoadU(kDoubles, &expectation.noise[first + i]));

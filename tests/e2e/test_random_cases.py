@@ -11,9 +11,10 @@ RATIOS = ["bound_ratio", "peak_ratio", "spread_ratio", "bias_ratio", "local_rati
 def answer_may_vanish(case, row):
     """Rounding may take the whole of an answer that is a few subnormal steps in size. Position codes alternate in
     sign, so the values cancel in every channel of a rare row, and of many rows if a scale of 0 makes the weights equal.
-    """
+    A sink takes all of a row whose scores are far down."""
     cancels = case["data"] == "position" and (float(row["coverage"]) > 0.95 or case.get("scale") == 0)
-    return case["data"] == "subnormal" or cancels
+    sinks = case.get("sinks") and (case["data"] == "offset_scores" or case.get("alibi_slopes"))
+    return case["data"] == "subnormal" or cancels or sinks
 
 
 def judge_batch(rc, request, backend, ranks, seed, *flags):
