@@ -28,7 +28,8 @@ double share_of_mantissas(std::span<const float> weights, float heavy) {
     for (size_t j = 0; j <= whole; j += hn::Lanes(d)) {
         const auto weight = hn::LoadU(d, j < whole ? &weights[j] : tail);
         // The square of a smaller weight would be subnormal, which is slow.
-        const auto p = hn::IfThenElseZero(hn::And(weight<hn::Set(d, heavy), weight> hn::Set(d, 0x1p-45F)), weight);
+        const auto p = hn::IfThenElseZero(
+            hn::And(hn::Lt(weight, hn::Set(d, heavy)), hn::Gt(weight, hn::Set(d, 0x1p-45F))), weight);
         squares = hn::MulAdd(p, p, squares);
 #pragma GCC unroll 8
         for (size_t i = 0; i < kFactors.size(); ++i) {

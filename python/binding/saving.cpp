@@ -17,16 +17,13 @@ std::string stored_values(const Tensor& tensor, DType stored) {
 }
 
 std::string safetensors_of(const NamedTensors& tensors, int rank) {
-    std::vector<StoredTensor::Header> listed;
+    std::vector<StoredValues> stored;
     for (const auto& [name, by_rank] : tensors) {
         const Tensor& tensor = by_rank.at(rank);
-        listed.push_back({name, tensor.shape, safetensors_holds(tensor.dtype) ? tensor.dtype : DType::Fp32});
+        const DType dtype = safetensors_holds(tensor.dtype) ? tensor.dtype : DType::Fp32;
+        stored.push_back({{name, tensor.shape, dtype}, stored_values(tensor, dtype)});
     }
-    // The widest first, so that every tensor is aligned.
-    std::ranges::stable_sort(listed, std::greater(), [](const auto& each) { return size_of(each.dtype); });
-    std::string bytes = safetensors_header(listed);
-    for (const StoredTensor::Header& each : listed) bytes += stored_values(tensors.at(each.name)[rank], each.dtype);
-    return bytes;
+    return safetensors_file(std::move(stored));
 }
 
 }  // namespace

@@ -46,29 +46,22 @@ void export_npy(const std::string& folder, int rank, const std::vector<HostInput
     }
 }
 
-void export_safetensors(const std::string& folder, int rank, std::vector<HostInput> inputs,
+void export_safetensors(const std::string& folder, int rank, const std::vector<HostInput>& inputs,
                         const Expectations& goldens) {
-    for (HostInput& input : inputs) input.spec.dtype = nearest_held(input.spec.dtype, safetensors_holds);
-    // The widest first, so that every tensor is aligned.
-    std::stable_sort(inputs.begin(), inputs.end(),
-                     [](auto& a, auto& b) { return size_of(a.spec.dtype) > size_of(b.spec.dtype); });
-    std::vector<StoredTensor::Header> listed;
-    for (const HostInput& input : inputs) listed.push_back({input.spec.name, input.spec.shape, input.spec.dtype});
-    std::string bytes = safetensors_header(listed);
-    for (const auto& [spec, values] : inputs) bytes += stored_as(spec.dtype, values);
-    write_text(fmt::format("{}/inputs_{}.safetensors", folder, rank), bytes);
-    listed.clear();
-    bytes.clear();
-    for (const auto& [output, golden] : goldens) {
-        listed.push_back({output, golden.golden_shape(), DType::Fp64});
-        bytes += stored_as(DType::Fp64, golden.reference());
+    std::vector<StoredValues> given;
+    for (const auto& [spec, values] : inputs) {
+        const DType dtype = nearest_held(spec.dtype, safetensors_holds);
+        given.push_back({{spec.name, spec.shape, dtype}, stored_as(dtype, values)});
     }
+    write_text(fmt::format("{}/inputs_{}.safetensors", folder, rank), safetensors_file(std::move(given)));
+    std::vector<StoredValues> answers;
     for (const auto& [output, golden] : goldens) {
+        answers.push_back({{output, golden.golden_shape(), DType::Fp64}, stored_as(DType::Fp64, golden.reference())});
         if (golden.row_of.empty()) continue;
-        listed.push_back({output == kMainOutput ? "rows" : output + "_rows", golden.rows_shape(), DType::Int32});
-        bytes += stored_rows(golden);
+        answers.push_back({{output == kMainOutput ? "rows" : output + "_rows", golden.rows_shape(), DType::Int32},
+                           stored_rows(golden)});
     }
-    write_text(fmt::format("{}/golden_{}.safetensors", folder, rank), safetensors_header(listed) + bytes);
+    write_text(fmt::format("{}/golden_{}.safetensors", folder, rank), safetensors_file(std::move(answers)));
 }
 
 void export_cann(const CannFolder& folder, const Plan& plan, int rank, const std::vector<HostInput>& inputs,

@@ -1,5 +1,6 @@
 #include "core/safetensors_header.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <utility>
 
@@ -32,6 +33,16 @@ std::string safetensors_header(const std::vector<StoredTensor::Header>& tensors)
     std::string length(kSafetensorsLengthBytes, '\0');
     store(DType::Uint64, length.data(), 0, static_cast<double>(text.size()));
     return length + text;
+}
+
+std::string safetensors_file(std::vector<StoredValues> tensors) {
+    std::ranges::stable_sort(tensors, std::greater(), [](const auto& each) { return size_of(each.first.dtype); });
+    std::vector<StoredTensor::Header> listed;
+    listed.reserve(tensors.size());
+    for (const auto& [header, values] : tensors) listed.push_back(header);
+    std::string bytes = safetensors_header(listed);
+    for (auto& [header, values] : tensors) bytes += std::exchange(values, {});
+    return bytes;
 }
 
 }  // namespace rankcheck

@@ -39,4 +39,8 @@ bool safetensors_holds(DType dtype);
 // The header of a file that holds these tensors, row-major and in this order.
 std::string safetensors_header(const std::vector<StoredTensor::Header>& tensors);
 
+// A whole file, from each tensor's header and stored values. The widest go first, so that every tensor is aligned.
+using StoredValues = std::pair<StoredTensor::Header, std::string>;
+std::string safetensors_file(std::vector<StoredValues> tensors);
+
 }  // namespace rankcheck

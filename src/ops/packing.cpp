@@ -19,6 +19,14 @@ std::vector<int64_t> read_offsets(Keys& keys, const char* key) {
 
 }  // namespace
 
+BufferSpec offsets_buffer(const std::vector<int64_t>& offsets) {
+    Bytes bytes(offsets.size() * sizeof(int32_t));
+    for (int64_t i = 0; i < std::ssize(offsets); ++i) {
+        store(DType::Int32, bytes.data(), i, static_cast<double>(offsets[i]));
+    }
+    return {kOffsetsBuffer, std::ssize(bytes), bytes};
+}
+
 Packing::Packing(Keys& keys) : queries_(read_offsets(keys, "cu_seqlens")), keys_(read_offsets(keys, "cu_seqlens_k")) {
     if (keys_.empty()) keys_ = queries_;
     if (keys_.size() == queries_.size()) return;
@@ -36,12 +44,7 @@ const std::vector<KeyHelp>& Packing::keys() {
 }
 
 BufferSpec Packing::workspace() const {
-    Bytes offsets(2 * queries_.size() * sizeof(int32_t));
-    for (int64_t i = 0; i < std::ssize(queries_); ++i) {
-        store(DType::Int32, offsets.data(), i, static_cast<double>(queries_[i]));
-        store(DType::Int32, offsets.data(), std::ssize(queries_) + i, static_cast<double>(keys_[i]));
-    }
-    return {kOffsetsBuffer, std::ssize(offsets), offsets};
+    return offsets_buffer(concatenated({queries_, keys_}));
 }
 
 void Packing::attach(Execution& execution, kernels::AttentionArgs& args) const {

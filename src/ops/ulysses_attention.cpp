@@ -7,6 +7,7 @@
 #include "ops/attention_sample.h"
 #include "ops/declarations.h"
 #include "ops/heads.h"
+#include "ops/packing.h"
 #include "ops/query_rows.h"
 #include "ops/ulysses.h"
 
@@ -106,10 +107,7 @@ class UlyssesAttention final : public Operator {
             specs.push_back({gathered_name(i), tokens() * exchanges_[i].own_token_bytes(rank)});
         }
         for (const Piece& part : pieces(rank)) exchanges_[0].reserve_return(specs, part.name, part.local.size());
-        Bytes offsets(3 * sizeof(int32_t));
-        store(DType::Int32, offsets.data(), 1, static_cast<double>(shards_.total() + text_.valid));
-        store(DType::Int32, offsets.data(), 2, static_cast<double>(tokens()));
-        specs.push_back({"cu_seqlens", std::ssize(offsets), offsets});
+        specs.push_back(offsets_buffer({0, shards_.total() + text_.valid, tokens()}));
         return specs;
     }
 

@@ -68,6 +68,15 @@ void expect_same_golden(const Expectation& fast, const Expectation& plain) {
     }
 }
 
+void expect_fast_as_plain(const AttentionProblem& problem) {
+    const AttentionGolden plain = plain_attention_with_lse(problem);
+    on_every_vector_target([&] {
+        const AttentionGolden fast = attention_with_lse(problem);
+        expect_same_golden(fast.out, plain.out);
+        expect_same_golden(fast.lse, plain.lse);
+    });
+}
+
 TEST(FastAttention, GivesThePlainLoopsValuesAndLimitsOnEveryKindOfData) {
     int turn = 0;
     for (const DType dtype : {DType::Bf16, DType::Fp16, DType::Fp32}) {
@@ -77,12 +86,7 @@ TEST(FastAttention, GivesThePlainLoopsValuesAndLimitsOnEveryKindOfData) {
                     generated_problem(dtype, static_cast<DataKind>(kind), static_cast<Hiding>(variant % 5),
                                       std::array{1, 45, 300, 1500}[variant % 4], std::array{3, 40, 64}[variant % 3]);
                 SCOPED_TRACE(name_of(dtype) + " " + data_names()[kind] + " " + std::to_string(variant));
-                const AttentionGolden plain = plain_attention_with_lse(problem);
-                on_every_vector_target([&] {
-                    const AttentionGolden fast = attention_with_lse(problem);
-                    expect_same_golden(fast.out, plain.out);
-                    expect_same_golden(fast.lse, plain.lse);
-                });
+                expect_fast_as_plain(problem);
             }
         }
     }
@@ -95,12 +99,7 @@ TEST(FastAttention, GivesThePlainLoopsLimitsWithSinksAndNarrowerValues) {
             problem.v = generated_problem(dtype, DataKind::Normal, hiding, 300, 40).v;
             problem.v_head_dim = 40;
             problem.sinks = {-20, 5, 9};
-            const AttentionGolden plain = plain_attention_with_lse(problem);
-            on_every_vector_target([&] {
-                const AttentionGolden fast = attention_with_lse(problem);
-                expect_same_golden(fast.out, plain.out);
-                expect_same_golden(fast.lse, plain.lse);
-            });
+            expect_fast_as_plain(problem);
         }
     }
 }
