@@ -53,6 +53,13 @@ std::optional<TensorCore> TensorCore::of(int capability, MmaInput input, MmaResu
     return core;
 }
 
+std::optional<TensorCore> TensorCore::of_mma_sync(int capability, MmaInput input) {
+    if (capability < 90 || (input != MmaInput::E4M3 && input != MmaInput::E5M2)) return of(capability, input);
+    std::optional<TensorCore> core = of(capability, MmaInput::Fp16);
+    if (core) core->adds_c_last_ = core->takes_pairs_in_turn_ = true;
+    return core;
+}
+
 // A subnormal has the exponent of the smallest normal number, which is `least`.
 int TensorCore::stored_exponent(double value, int least) {
     if (value == 0 || !std::isfinite(value)) return kNoExponent;
@@ -64,6 +71,17 @@ TensorCore::Factor TensorCore::factor(float value) const {
 }
 
 float TensorCore::dot(std::span<const Factor> a, std::span<const Factor> b, float c) const {
+    if (!takes_pairs_in_turn_) return dot_in_order(a, b, c);
+    std::array<std::array<Factor, 32>, 2> reordered;
+    for (size_t k = 0; k < a.size(); ++k) {
+        const size_t place = k / 2 % 2 * 16 + k / 4 * 2 + k % 2;
+        reordered[0].at(place) = a[k];
+        reordered[1].at(place) = b[k];
+    }
+    return dot_in_order(reordered[0], reordered[1], c);
+}
+
+float TensorCore::dot_in_order(std::span<const Factor> a, std::span<const Factor> b, float c) const {
     double sum = adds_c_last_ ? 0 : c;
     for (size_t first = 0; first < a.size(); first += block_) {
         const size_t count = std::min(block_, a.size() - first);

@@ -34,10 +34,11 @@ TileRow read_tile_row(const uint32_t* words, DType input, const std::optional<Te
 
 std::optional<TensorCore> model_of(Unit unit, DType input, int capability) {
     switch (unit) {
-        case Unit::MmaTf32: return TensorCore::of(capability, MmaInput::Tf32);
-        case Unit::MmaBf16: return TensorCore::of(capability, MmaInput::Bf16);
-        case Unit::MmaFp16: return TensorCore::of(capability, MmaInput::Fp16);
-        case Unit::MmaFp8: return TensorCore::of(capability, input == DType::Fp8E4M3 ? MmaInput::E4M3 : MmaInput::E5M2);
+        case Unit::MmaTf32: return TensorCore::of_mma_sync(capability, MmaInput::Tf32);
+        case Unit::MmaBf16: return TensorCore::of_mma_sync(capability, MmaInput::Bf16);
+        case Unit::MmaFp16: return TensorCore::of_mma_sync(capability, MmaInput::Fp16);
+        case Unit::MmaFp8:
+            return TensorCore::of_mma_sync(capability, input == DType::Fp8E4M3 ? MmaInput::E4M3 : MmaInput::E5M2);
         default: return std::nullopt;
     }
 }

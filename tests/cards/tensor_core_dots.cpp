@@ -1,5 +1,5 @@
 // Usage: tensor-core-dots CAPABILITY INPUT RESULT K. Reads rows of fp32 values (K of a, K of b, then c), and writes the
-// model's result for each. Exits with 2 if there is no such model.
+// model's result for each. Exits with 2 if there is no such model. The RESULT "mma.sync" is that instruction's fp32.
 #include <cstdio>
 #include <map>
 #include <string>
@@ -16,7 +16,9 @@ int main(int argc, char** argv) {
                                                     {"e4m3", MmaInput::E4M3},
                                                     {"e5m2", MmaInput::E5M2}};
     const MmaResult result = std::string(argv[3]) == "fp16" ? MmaResult::Fp16 : MmaResult::Fp32;
-    const auto core = TensorCore::of(std::stoi(argv[1]), inputs.at(argv[2]), result);
+    const auto core = std::string(argv[3]) == "mma.sync"
+                          ? TensorCore::of_mma_sync(std::stoi(argv[1]), inputs.at(argv[2]))
+                          : TensorCore::of(std::stoi(argv[1]), inputs.at(argv[2]), result);
     if (!core) return 2;
     const size_t length = std::stoul(argv[4]);
     std::vector<float> row(2 * length + 1);

@@ -117,7 +117,7 @@ void mma_warp(const WarpOperands& lanes) {
     static const Layout kA = read_layout(kForm.name, "A");
     static const Layout kB = read_layout(kForm.name, "B");
     static const Layout kC = read_layout(kForm.name, "C");
-    static const std::optional<TensorCore> kCore = TensorCore::of(settings().card.capability, kForm.format);
+    static const std::optional<TensorCore> kCore = TensorCore::of_mma_sync(settings().card.capability, kForm.format);
     if (!kCore) throw Violation("this card has no {}", kForm.name);
     const auto factor = [](const uint32_t* fragment, int element) {
         return kCore->factor(element_value(kInput, fragment, element));
