@@ -13,4 +13,16 @@ void allow_truncation(Expectation& expectation) {
     }
 }
 
+void allow_also(Expectation& expectation, const Expectation& other) {
+    for (size_t i = 0; i < expectation.bound.size(); ++i) {
+        const double gap = other.exact[i] == expectation.exact[i] ? 0 : std::abs(other.exact[i] - expectation.exact[i]);
+        // The other way may overflow, and then nothing is known.
+        const bool known = std::isfinite(gap);
+        expectation.bound[i] = known ? std::max(expectation.bound[i], gap + other.bound[i]) : HUGE_VAL;
+        if (!known) continue;
+        expectation.drift[i] = std::max(expectation.drift[i], gap + other.drift[i]);
+        expectation.noise[i] = std::max(expectation.noise[i], other.noise[i]);
+    }
+}
+
 }  // namespace rankcheck::golden

@@ -42,6 +42,7 @@ struct Arithmetic {
     bool tf32 = false;                   // attention: the operands of both matrix products are cut to TF32
     bool fast_exp = false;               // attention: exp2 is a cubic
     bool fp8_sums = false;               // attention: both matrix products add with 13 fraction bits
+    bool rounded_cache = false;          // paged attention: each code times its scale is rounded to the case's type
 
     std::optional<Replay> replay;  // no key sets it
 
@@ -55,5 +56,8 @@ inline double compound(int64_t count, double roundoff) {
 
 // Widens an expectation for an output that is truncated: the judge takes out half a step, and this adds the rest.
 void allow_truncation(Expectation& expectation);
+
+// Widens an expectation so that it also holds every result that is right by `other`.
+void allow_also(Expectation& expectation, const Expectation& other);
 
 }  // namespace rankcheck::golden

@@ -29,6 +29,33 @@ enum class MaskKind : uint8_t {
     Bool,     // one byte; 0 hides
 };
 
+RANKCHECK_PORTABLE constexpr bool is_fp8(DType type) {
+    return type == DType::Fp8E4M3 || type == DType::Fp8E5M2;
+}
+
+// A paged cache. The batch strides of k and v then lead from page to page, and their token strides from slot to slot.
+// The call's sequences are its requests, and cu_seqlens_k numbers their keys as if they lay end to end.
+struct Pages {
+    const int32_t* table = nullptr;  // [sequences, pitch]; null if k and v are not paged
+    int pitch = 0;
+    int size = 1;
+    DType format = DType::Fp32;  // of k and v: the call's type, or fp8
+    float k_scale = 1;
+    float v_scale = 1;
+    bool batch_invariant = false;  // what the caller demands; these kernels always are
+
+    // Where each request's share begins, as pages.h counts them: sequences + 1 offsets into the tiles of one KV head,
+    // and into the partial results of one head.
+    const int32_t* first_tiles = nullptr;
+    const int32_t* first_partials = nullptr;
+    int tiles = 0;
+
+    // Of a key of the table's first request, in elements.
+    RANKCHECK_PORTABLE int64_t at(const HeadStrides& strides, int key, int kv_head) const {
+        return strides.at(table[key / size], key % size, kv_head);
+    }
+};
+
 struct AttentionArgs {
     DType dtype = DType::Fp32;
     const std::byte* q = nullptr;
@@ -88,9 +115,13 @@ struct AttentionArgs {
 
     // Split-K: the keys are cut into `splits` runs. Each leaves its largest score, its sum and its unnormalised
     // output in `partials`, [batch, q_len, heads, splits, 2 + value_dim()], and a second pass merges them.
+    // The requests of a paged call have splits of their own, and this is the most that one has.
     int splits = 1;
     float* partials = nullptr;
 
+    Pages pages;
+
+    bool paged() const { return pages.table != nullptr; }
     RANKCHECK_PORTABLE int value_dim() const { return v_head_dim > 0 ? v_head_dim : head_dim; }
     RANKCHECK_PORTABLE int64_t rows() const { return int64_t{batch} * q_len * heads; }
     RANKCHECK_PORTABLE int kv_head(int head) const { return (first_head + head) / heads_per_kv; }
@@ -118,13 +149,18 @@ RANKCHECK_PORTABLE inline Sequence sequence_at(const AttentionArgs& args, int in
     return {queries, keys, args.top_left ? keys.begin - queries.begin : keys.end - queries.end};
 }
 
-RANKCHECK_PORTABLE inline Sequence sequence_of(const AttentionArgs& args, int query) {
+// The last of `count` intervals that begins at or before `value`.
+RANKCHECK_PORTABLE inline int interval_of(const int32_t* offsets, int count, int value) {
     int first = 0;
-    for (int last = args.sequences; args.cu_seqlens != nullptr && last - first > 1;) {
+    for (int last = count; last - first > 1;) {
         const int middle = (first + last) / 2;
-        (args.cu_seqlens[middle] <= query ? first : last) = middle;
+        (offsets[middle] <= value ? first : last) = middle;
     }
-    return sequence_at(args, first);
+    return first;
+}
+
+RANKCHECK_PORTABLE inline Sequence sequence_of(const AttentionArgs& args, int query) {
+    return sequence_at(args, args.cu_seqlens != nullptr ? interval_of(args.cu_seqlens, args.sequences, query) : 0);
 }
 
 // Those of a sequence's keys that are seen from a position, before the mask. May be empty, with end < begin.
@@ -162,7 +198,7 @@ RANKCHECK_PORTABLE inline RowKeys keys_of_split(const AttentionArgs& args, int q
 
 // What to divide the weighted values by: 0 or infinity for a row of zeros.
 RANKCHECK_PORTABLE inline float row_divisor(const AttentionArgs& args, int head, float top, float sum) {
-    return args.sinks == nullptr ? sum : sum + expf(args.sinks[head] - top);
+    return (args.sinks == nullptr ? sum : sum + expf(args.sinks[head] - top)) / args.pages.v_scale;
 }
 
 RANKCHECK_PORTABLE inline float stated_lse(const AttentionArgs& args, float natural) {
@@ -182,17 +218,18 @@ RANKCHECK_PORTABLE inline void write_lse(const AttentionArgs& args, int batch, i
 
 // Decoding has too few rows to fill a GPU, so it splits the keys. Depends on the shape alone, so that every
 // device sums in the same order.
-inline int splits_for(int64_t q_len, int64_t kv_len) {
+RANKCHECK_PORTABLE inline int splits_for(int64_t q_len, int64_t kv_len, int64_t least_keys_per_split = 32) {
     constexpr int64_t kMostDecodeQueries = 4;
-    constexpr int64_t kLeastKeysPerSplit = 32;
     constexpr int64_t kMostSplits = 32;
-    const int64_t splits = kv_len / kLeastKeysPerSplit;
+    const int64_t splits = kv_len / least_keys_per_split;
     if (q_len > kMostDecodeQueries || splits < 2) return 1;
     return static_cast<int>(splits < kMostSplits ? splits : kMostSplits);
 }
 
 // Gives the last key, which the last query sees under every causal mask and window, or the first for `top_left`.
+// Only the device knows where a page is, so a paged call gives its last query.
 inline Operand first_read(const AttentionArgs& args, DType dtype) {
+    if (args.paged()) return {args.q + args.q_strides.at(0, args.q_len - 1, 0) * size_of(dtype), dtype, args.head_dim};
     return {args.v + args.v_strides.at(0, args.top_left ? 0 : args.kv_len - 1, 0) * size_of(dtype), dtype,
             args.value_dim()};
 }

@@ -14,6 +14,7 @@
 #include "kernels/cpu/convert.h"
 #include "kernels/cpu/scratch.h"
 #include "kernels/launch.h"
+#include "kernels/pages.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/attention.cpp"
@@ -109,15 +110,10 @@ class Block {
 
     void attend() {
         read_queries();
-        const int kv_head = args_.kv_head(rows_[0].head);
         for (Range tile{0, keys_.begin}; tile.end < keys_.end;) {
             tile = {tile.end, std::min(keys_.end, (tile.end / kTileKeys + 1) * kTileKeys)};
-            const auto read = [&](const std::byte* data, const HeadStrides& strides, int dim, float* target) {
-                widen(args_.dtype, data + strides.at(batch_, tile.begin, kv_head) * size_of(args_.dtype),
-                      {dim, tile.size(), strides.token, round_up(dim, 16)}, target);
-            };
-            read(args_.k, args_.k_strides, args_.head_dim, k_);
-            read(args_.v, args_.v_strides, args_.value_dim(), v_);
+            read_tile(args_.k, args_.k_strides, args_.head_dim, tile, k_);
+            read_tile(args_.v, args_.v_strides, args_.value_dim(), tile, v_);
             for (int64_t first = 0; first < std::ssize(rows_); first += width_) visit(first, tile);
             progress::tick();  // a block with many keys takes long, and must not look like a hang
         }
@@ -175,6 +171,21 @@ class Block {
 
     // The offset of a row in q_ and out_, which are [panel, pitch, width_].
     int64_t first_channel(int64_t row, int64_t pitch) const { return row / width_ * width_ * pitch + row % width_; }
+
+    // A page at a time, if there are pages.
+    void read_tile(const std::byte* array, const HeadStrides& strides, int dim, Range tile, float* target) const {
+        const int kv_head = args_.kv_head(rows_[0].head);
+        const Pages& pages = args_.pages;
+        const DType type = args_.paged() ? pages.format : args_.dtype;
+        const int64_t pitch = round_up(dim, 16);
+        for (int64_t key = tile.begin, count = 0; key < tile.end; key += count) {
+            count = args_.paged() ? std::min(tile.end - key, pages.size - key % pages.size) : tile.size();
+            const int64_t at =
+                args_.paged() ? pages.at(strides, static_cast<int>(key), kv_head) : strides.at(batch_, key, kv_head);
+            widen_cached(type, array + at * size_of(type), {dim, count, strides.token, pitch},
+                         target + (key - tile.begin) * pitch);
+        }
+    }
 
     void read_queries() {
         std::array<float, kLargestHeadDim> values{};
@@ -368,32 +379,65 @@ void merge_splits(const AttentionArgs& args, int64_t row) {
                      static_cast<int>(row % args.heads), top, sum, out.data());
 }
 
-// The blocks depend on the shape alone, so the number of threads changes no bit.
-void attend_all(const AttentionArgs& args) {
-    constexpr int64_t kLeastBlocks = 16;
-    constexpr int64_t kWide = kWideVectors * kLanes;
-    const int first_kv = args.kv_head(0);
-    const int64_t kv_heads = args.kv_head(args.heads - 1) - first_kv + 1;
-    const int64_t most_rows = int64_t{args.q_len} * std::min(args.heads, args.heads_per_kv);
-    const int64_t block_rows =
-        std::min(kBlockRows / kWide * kWide, round_up(ceil_div(args.rows(), kLeastBlocks), kWide));
-    const int64_t blocks = ceil_div(most_rows, block_rows);
-    parallel_for(blocks * kv_heads * args.splits * args.batch, [&](int64_t item) {
-        const int64_t kv_head = first_kv + item / blocks % kv_heads;
-        const auto split = static_cast<int>(item / blocks / kv_heads % args.splits);
+// The blocks of a call without pages, or of one request. They depend on the shape alone, so the number of threads
+// changes no bit.
+class Blocks {
+  public:
+    explicit Blocks(const AttentionArgs& call) : args(call) {
+        constexpr int64_t kLeastBlocks = 16;
+        constexpr int64_t kWide = kWideVectors * kLanes;
+        kv_heads_ = args.kv_head(args.heads - 1) - args.kv_head(0) + 1;
+        block_rows_ =
+            std::clamp(round_up(ceil_div(args.rows(), kLeastBlocks), kWide), kWide, kBlockRows / kWide * kWide);
+        per_head_ = ceil_div(int64_t{args.q_len} * std::min(args.heads, args.heads_per_kv), block_rows_);
+    }
+
+    int64_t count() const { return per_head_ * kv_heads_ * args.splits * args.batch; }
+
+    void attend(int64_t index) const {
+        const int64_t kv_head = args.kv_head(0) + index / per_head_ % kv_heads_;
+        const auto split = static_cast<int>(index / per_head_ / kv_heads_ % args.splits);
         const int64_t first_head = kv_head * args.heads_per_kv - args.first_head;
         const Range heads{std::max<int64_t>(first_head, 0),
                           std::min<int64_t>(first_head + args.heads_per_kv, args.heads)};
         std::vector<Row> rows;
-        const int64_t first = item % blocks * block_rows;
-        for (int64_t r = first; r < std::min(first + block_rows, args.q_len * heads.size()); ++r) {
+        const int64_t first = index % per_head_ * block_rows_;
+        for (int64_t r = first; r < std::min(first + block_rows_, args.q_len * heads.size()); ++r) {
             const auto query = static_cast<int>(r / heads.size());
             const auto [keys, position] = keys_of_split(args, query, split);
             rows.push_back({query, static_cast<int>(heads.begin + r % heads.size()), keys, position});
         }
-        if (!rows.empty()) attend_rows(args, static_cast<int>(item / blocks / kv_heads / args.splits), split, rows);
+        if (!rows.empty())
+            attend_rows(args, static_cast<int>(index / per_head_ / kv_heads_ / args.splits), split, rows);
+    }
+
+    AttentionArgs args;
+
+  private:
+    int64_t kv_heads_;
+    int64_t block_rows_;
+    int64_t per_head_;
+};
+
+// Calls body(call, i) for each i below count(call), in one loop over all the calls.
+template <class Count, class Body>
+void for_items(const std::vector<Blocks>& calls, const Count& count, const Body& body) {
+    std::vector<int64_t> firsts = {0};
+    for (const Blocks& call : calls) firsts.push_back(firsts.back() + count(call));
+    parallel_for(firsts.back(), [&](int64_t item) {
+        const auto index = std::ranges::upper_bound(firsts, item) - firsts.begin() - 1;
+        body(calls[index], item - firsts[index]);
     });
-    if (args.splits > 1) parallel_for(args.rows(), [&](int64_t row) { merge_splits(args, row); });
+}
+
+void attend_all(const AttentionArgs& args) {
+    std::vector<Blocks> calls;
+    for (int index = 0; args.paged() && index < args.sequences; ++index) calls.emplace_back(request_of(args, index));
+    if (!args.paged()) calls.emplace_back(args);
+    for_items(calls, std::mem_fn(&Blocks::count), std::mem_fn(&Blocks::attend));
+    for_items(
+        calls, [](const Blocks& call) { return call.args.splits > 1 ? call.args.rows() : 0; },
+        [](const Blocks& call, int64_t row) { merge_splits(call.args, row); });
 }
 
 }  // namespace
@@ -407,6 +451,7 @@ HWY_EXPORT(attend_all);
 
 std::string_view queue_attention(const AttentionArgs& args, void* /*stream*/) {
     if (args.rows() > 0) HWY_DYNAMIC_DISPATCH(attend_all)(args);
+    if (args.paged()) return "paged_online";
     return args.splits > 1 ? "attention_split_k" : "attention_online";
 }
 

@@ -14,8 +14,6 @@ HWY_BEFORE_NAMESPACE();
 namespace rankcheck::kernels::cpu::HWY_NAMESPACE {
 namespace {
 
-using Half = Minifloat<16, 10, 15, 0x7BFF, true>;
-
 template <class Word, class Step>
 HWY_INLINE void widen_each_row(const std::byte* source, const RowShape shape, float* target, const Step& step) {
     // The processor's own prefetching does not follow rows that lie pages apart.
@@ -44,6 +42,20 @@ void widen_rows(DType type, const std::byte* source, const RowShape& shape, floa
         });
     } else {
         refuse_type("takes elements of", type);
+    }
+}
+
+void widen_cached_rows(DType type, const std::byte* source, const RowShape& shape, float* target) {
+    if (type == DType::Fp8E4M3) {
+        widen_each_row<uint8_t>(source, shape, target, [](const uint8_t* in, float* out) HWY_ATTR {
+            store_floats(E4M3::decode(load_words(in)), out);
+        });
+    } else if (type == DType::Fp8E5M2) {
+        widen_each_row<uint8_t>(source, shape, target, [](const uint8_t* in, float* out) HWY_ATTR {
+            store_floats(E5M2::decode(load_words(in)), out);
+        });
+    } else {
+        widen_rows(type, source, shape, target);
     }
 }
 
@@ -77,10 +89,15 @@ HWY_AFTER_NAMESPACE();
 namespace rankcheck::kernels::cpu {
 
 HWY_EXPORT(widen_rows);
+HWY_EXPORT(widen_cached_rows);
 HWY_EXPORT(narrow_values);
 
 void widen(DType type, const std::byte* source, const RowShape& shape, float* target) {
     HWY_DYNAMIC_DISPATCH(widen_rows)(type, source, shape, target);
+}
+
+void widen_cached(DType type, const std::byte* source, const RowShape& shape, float* target) {
+    HWY_DYNAMIC_DISPATCH(widen_cached_rows)(type, source, shape, target);
 }
 
 void narrow(DType type, const float* source, int64_t count, std::byte* target) {

@@ -19,6 +19,9 @@ struct RowShape {
 
 void widen(DType type, const std::byte* source, const RowShape& shape, float* target);
 
+// The same for a KV cache, which may hold fp8 too.
+void widen_cached(DType type, const std::byte* source, const RowShape& shape, float* target);
+
 // Rounds to nearest, ties to even. A NaN keeps its sign and sets all its other bits.
 void narrow(DType type, const float* source, int64_t count, std::byte* target);
 

@@ -108,6 +108,11 @@ struct Minifloat {
     }
 };
 
+using Half = Minifloat<16, 10, 15, 0x7BFF, true>;
+using E4M3 = Minifloat<8, 3, 7, 0x7E, false>;
+using E5M2 = Minifloat<8, 2, 15, 0x7B, true>;
+using E2M1 = Minifloat<4, 1, 1, 0x7, false>;
+
 }  // namespace rankcheck::kernels::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -28,10 +28,6 @@ namespace {
 // A batch is whole groups, whose fp32 values fit in the first cache unless one group alone does not.
 constexpr int64_t kBatchElements = 8192;
 
-using E4M3 = Minifloat<8, 3, 7, 0x7E, false>;
-using E5M2 = Minifloat<8, 2, 15, 0x7B, true>;
-using E2M1 = Minifloat<4, 1, 1, 0x7, false>;
-
 template <int kBits>
 struct Integer {
     static HWY_INLINE Floats decode(Ints code) {

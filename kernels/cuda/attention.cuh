@@ -7,6 +7,13 @@
 namespace rankcheck::kernels::cuda {
 
 constexpr float kHiddenScore = -INFINITY;
+constexpr float kLog2E = 1.4426950408889634F;
+
+struct Row {
+    int batch;
+    int query;
+    int head;
+};
 
 // What a row's scores depend on besides their keys.
 struct ScoredRow {
@@ -20,12 +27,17 @@ struct ScoredRow {
           position(static_cast<int>(own_position)) {}
 };
 
-// The score of a visible key, from its dot product: scaled, capped, then biased and masked.
-template <class T>
-__device__ float finish_score(const AttentionArgs& args, float dot, const ScoredRow& row, int key) {
+// The score of a visible key, from its dot product: scaled, capped, then biased.
+__device__ inline float biased_score(const AttentionArgs& args, float dot, const ScoredRow& row, int key) {
     float score = dot * args.scale;
     if (args.softcap > 0) score = args.softcap * tanhf(score / args.softcap);
-    score -= row.slope * fabsf(static_cast<float>(key - row.position));
+    return score - row.slope * fabsf(static_cast<float>(key - row.position));
+}
+
+// The same, and then masked.
+template <class T>
+__device__ float finish_score(const AttentionArgs& args, float dot, const ScoredRow& row, int key) {
+    const float score = biased_score(args, dot, row, key);
     const int64_t at = row.in_mask + key * args.mask_key_stride;
     switch (args.mask_kind) {
         case MaskKind::Additive: return score + to_float(as<T>(args.mask)[at]);
@@ -41,6 +53,27 @@ __device__ float finish_score(const AttentionArgs& args, float dot, const Scored
 __device__ inline float reference_point(float top) {
     return top == kHiddenScore ? 0 : top;
 }
+
+__device__ inline float* partial_of(const AttentionArgs& args, Row row, int split) {
+    const int64_t index = (int64_t{row.batch} * args.q_len + row.query) * args.heads + row.head;
+    return args.partials + (index * args.splits + split) * (2 + args.value_dim());
+}
+
+template <class T>
+__device__ uint32_t pack_pair(float low, float high) {
+    uint32_t word = 0;
+    if constexpr (std::is_same_v<T, __half>) {
+        const __half2 pair = __floats2half2_rn(low, high);
+        memcpy(&word, &pair, sizeof word);
+    } else {
+        const __nv_bfloat162 pair = __floats2bfloat162_rn(low, high);
+        memcpy(&word, &pair, sizeof word);
+    }
+    return word;
+}
+
+// paged.cu
+std::string_view queue_paged_attention(const AttentionArgs& args, void* stream);
 
 // attention_mma.cu: prefill on tensor cores.
 bool suits_tensor_cores(const AttentionArgs& args);

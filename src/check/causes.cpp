@@ -21,6 +21,9 @@ void find_causes(Assessment& row, const JudgedOutput& output, bool with_hints) {
                                           [&](int each) { return plan.op().contribution(output.inputs, each); }};
         row.diagnosis = describe_error(output.golden, output.actual, contributions);
     }
+    if (const std::string_view cause = plan.op().cause_of_nan(); row.diagnosis.has_nan && !cause.empty()) {
+        row.diagnosis.text += fmt::format(", {}", cause);
+    }
     if (!row.diagnosis.may_be_rounding && !row.diagnosis.may_be_logic) return;
     const SampledOutput worst = sample_worst(output);
     Names hints;

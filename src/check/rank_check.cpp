@@ -52,6 +52,21 @@ void add_copy(Assessment& row, const Assessment& copy) {
     row.diagnosis = copy.diagnosis;
 }
 
+// A row that is wrong by its golden keeps that finding, which says more.
+void require_bits_of_first(Assessment& row, const OutputSpec& output, const Names& axes,
+                           const std::vector<double>& first, std::span<const double> actual) {
+    if (row.verdict.status == Status::Fail) return;
+    const Assessment same = check_same_bits(output, axes, first, actual);
+    if (same.verdict.status != Status::Fail) return;
+    fail_for(row, {fmt::format("it is not batch invariant: {} of {} elements have other bits alone than in the batch, "
+                               "whose own are shown as golden",
+                               same.verdict.first_wrong.count, actual.size())});
+    row.worst = same.worst;
+    row.map = same.map;
+    row.diagnosis = {.place = same.diagnosis.place};
+    row.diagnosis.name_as("a right answer whose rounding depends on the batch");
+}
+
 // Limits that are tighter than the stored ones, and hold for this output.
 struct Tighter {
     Expectations golden;  // empty if there are none, and the remark says so
@@ -114,6 +129,9 @@ std::vector<Assessment> check_rank(const Plan& plan, const Inputs& inputs, int j
         row.output = output.name;
         if (rows.size() == 1) outside_stored_limits = row.verdict.ratios.largest() > 1;
         if (tighter) tighten(row, *tighter, actual, criteria, rules.explain);
+        if (output.of_excerpts && rows[0].verdict.status != Status::Fail) {
+            require_bits_of_first(row, output, expectation.axes, values_of(outputs, specs[0]), actual);
+        }
         row.rank = job_rank;
         row.dtype = name_of(output.dtype);
         if (!rules.tolerance) continue;

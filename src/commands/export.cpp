@@ -31,10 +31,11 @@ DType nearest_held(DType dtype, bool (*holds)(DType)) {
 
 void export_npy(const std::string& folder, int rank, const std::vector<HostInput>& inputs,
                 const Expectations& goldens) {
-    for (const auto& [spec, values] : inputs) {
+    for (const HostInput& input : inputs) {
+        const InputSpec& spec = input.spec;
         const DType dtype = nearest_held(spec.dtype, npy_holds);
         write_text(fmt::format("{}/{}_{}.npy", folder, spec.name, rank),
-                   npy_header(spec.shape, dtype) + stored_as(dtype, values));
+                   npy_header(spec.shape, dtype) + stored_as(dtype, input.values));
     }
     for (const auto& [output, golden] : goldens) {
         const std::string stem = folder + (output == kMainOutput ? "/golden" : "/golden-" + output);
@@ -49,9 +50,10 @@ void export_npy(const std::string& folder, int rank, const std::vector<HostInput
 void export_safetensors(const std::string& folder, int rank, const std::vector<HostInput>& inputs,
                         const Expectations& goldens) {
     std::vector<StoredValues> given;
-    for (const auto& [spec, values] : inputs) {
+    for (const HostInput& input : inputs) {
+        const InputSpec& spec = input.spec;
         const DType dtype = nearest_held(spec.dtype, safetensors_holds);
-        given.push_back({{spec.name, spec.shape, dtype}, stored_as(dtype, values)});
+        given.push_back({{spec.name, spec.shape, dtype}, stored_as(dtype, input.values)});
     }
     write_text(fmt::format("{}/inputs_{}.safetensors", folder, rank), safetensors_file(std::move(given)));
     std::vector<StoredValues> answers;

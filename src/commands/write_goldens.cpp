@@ -52,7 +52,7 @@ void write_goldens(Control* control, const GoldenOptions& options) {
         }
         for_own_files([&](const Plan& plan, int rank) {
             const Plan::Footprint needs = plan.footprint(rank);
-            const bool lean = plan.op().has_row_map() && plan.source().inputs.items.empty() && options.exports.empty();
+            const bool lean = plan.op().has_bulky_inputs() && options.exports.empty();
             const auto bytes = static_cast<double>(lean ? needs.golden : needs.host);
             require_host_memory(plan, bytes, bytes * workers_here, workers_here);
             for (const std::string& note : plan.check_inputs(rank)) {

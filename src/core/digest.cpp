@@ -12,9 +12,9 @@ uint64_t digest(std::string_view text) {
     return digest(std::as_bytes(std::span(text)));
 }
 
-RunningDigest::RunningDigest() : state_(XXH3_createState(), XXH3_freeState) {
+RunningDigest::RunningDigest(uint64_t seed) : state_(XXH3_createState(), XXH3_freeState) {
     if (!state_) throw std::bad_alloc();
-    XXH3_64bits_reset(state_.get());
+    XXH3_64bits_reset_withSeed(state_.get(), seed);
 }
 
 void RunningDigest::add(std::span<const std::byte> bytes) {

@@ -16,7 +16,7 @@ uint64_t digest(std::string_view text);
 // Gives the digest() of bytes that are added in pieces.
 class RunningDigest {
   public:
-    RunningDigest();
+    explicit RunningDigest(uint64_t seed = 0);
     void add(std::span<const std::byte> bytes);
     uint64_t value() const;
 

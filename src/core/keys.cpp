@@ -82,7 +82,9 @@ double Keys::real(std::string_view key, double fallback) {
 size_t Keys::choice(std::string_view key, const Names& choices, size_t fallback) {
     size_t index = fallback;
     if (const Value* value = typed(key, Value::Kind::Text, "one of " + boost::join(choices, ", "))) {
-        const auto plain = [](const std::string& name) { return boost::replace_all_copy(name, "-", "_"); };
+        const auto plain = [](const std::string& name) {
+            return boost::replace_all_copy(boost::to_lower_copy(name), "-", "_");
+        };
         index = std::ranges::find(choices, plain(word(key)), plain) - choices.begin();
         if (index == choices.size()) {
             throw InvalidKey(located(

@@ -67,20 +67,36 @@ int64_t Hdf5File::checked(int64_t result, const std::string& what) const {
     bad_input("{} is damaged, cut short or not one of rankcheck's HDF5 files: cannot read {}", name_, printable(what));
 }
 
-void Hdf5File::write(const std::string& dataset, const Shape& shape, DType dtype, int64_t memory_type,
-                     const void* values) {
+void Hdf5File::reserve(const std::string& dataset, const Shape& shape, DType dtype) {
     const std::vector<hsize_t> extents(shape.begin(), shape.end());
     const Handle space(checked(H5Screate_simple(static_cast<int>(extents.size()), extents.data(), nullptr), dataset));
     const Handle links(H5Pcreate(H5P_LINK_CREATE));
     H5Pset_create_intermediate_group(*links, 1);
-    {
-        const Handle data(
-            checked(H5Dcreate2(file_, dataset.c_str(), storage_type(dtype), *space, *links, H5P_DEFAULT, H5P_DEFAULT),
-                    dataset));
-        if (elements(shape) > 0) checked(H5Dwrite(*data, memory_type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values), dataset);
-        checked(H5Dflush(*data), dataset);  // a failure on closing the dataset would go unseen
-    }
+    const Handle data(checked(
+        H5Dcreate2(file_, dataset.c_str(), storage_type(dtype), *space, *links, H5P_DEFAULT, H5P_DEFAULT), dataset));
     set(dataset, "dtype", name_of(dtype));
+}
+
+void Hdf5File::write(const std::string& dataset, const Shape& shape, DType dtype, int64_t memory_type,
+                     const void* values) {
+    reserve(dataset, shape, dtype);
+    const Handle data(checked(H5Dopen2(file_, dataset.c_str(), H5P_DEFAULT), dataset));
+    if (elements(shape) > 0) checked(H5Dwrite(*data, memory_type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values), dataset);
+    checked(H5Dflush(*data), dataset);  // a failure on closing the dataset would go unseen
+}
+
+void Hdf5File::write_rows(const std::string& dataset, Range rows, std::span<const float> values) {
+    const Shape whole = shape(dataset);
+    std::vector<hsize_t> start(whole.size());
+    std::vector<hsize_t> extents(whole.begin(), whole.end());
+    start[0] = rows.begin;
+    extents[0] = rows.size();
+    const Handle data(checked(H5Dopen2(file_, dataset.c_str(), H5P_DEFAULT), dataset));
+    const Handle part(checked(H5Dget_space(*data), dataset));
+    const Handle given(checked(H5Screate_simple(static_cast<int>(extents.size()), extents.data(), nullptr), dataset));
+    checked(H5Sselect_hyperslab(*part, H5S_SELECT_SET, start.data(), nullptr, extents.data(), nullptr), dataset);
+    checked(H5Dwrite(*data, H5T_NATIVE_FLOAT, *given, *part, H5P_DEFAULT, values.data()), dataset);
+    checked(H5Dflush(*data), dataset);
 }
 
 void Hdf5File::write(const std::string& dataset, const Shape& shape, DType dtype, std::span<const double> values) {

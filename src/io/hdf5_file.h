@@ -24,6 +24,9 @@ class Hdf5File {
     // Stores values of `dtype` in a standard type that holds them exactly, and names `dtype` in an attribute.
     void write(const std::string& dataset, const Shape& shape, DType dtype, std::span<const double> values);
     void write(const std::string& dataset, const Shape& shape, DType dtype, std::span<const float> values);
+    // The same in pieces: a dataset without values, and then runs of its first axis.
+    void reserve(const std::string& dataset, const Shape& shape, DType dtype);
+    void write_rows(const std::string& dataset, Range rows, std::span<const float> values);
     void set(const std::string& object, const std::string& attribute, const std::string& text);
     void set(const std::string& object, const std::string& attribute, int64_t number);
 

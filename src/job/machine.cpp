@@ -246,7 +246,7 @@ void Machine::check_memory(const std::vector<Plan>& plans) const {
         const auto free = static_cast<double>(device_->free_memory().value_or(0));
         for (size_t i = 0; i < plans.size(); ++i) {
             require_host_memory(plans[i], on_host[i], on_node[i], control_.local_size());
-            const auto on_gpu = static_cast<double>(needs[i].device * sharing);
+            const auto on_gpu = static_cast<double>((needs[i].device + needs[i].unheld) * sharing);
             if (type_->backend.host_memory || on_gpu <= free) continue;
             bad_input("{}: {} cannot fit in memory: it needs {} on a GPU that has {} free; choose a smaller shape",
                       printable(plans[i].source().keys.origin), plans[i].source().subject(), byte_size(on_gpu),

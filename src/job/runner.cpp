@@ -8,7 +8,7 @@
 #include "job/case_recorder.h"
 #include "job/job.h"
 #include "job/progress_line.h"
-#include "plugin/descriptor.h"
+#include "plugin/plugged_case.h"
 #include "results/case_result.h"
 #include "results/run_folder.h"
 #include "trial/case_run.h"
@@ -171,24 +171,24 @@ class Runner {
         });
         if (!plugin_) return run_round(index, round, plan.op());
         const PluginSite site = machine_->plugin_site(plan.ranks());
-        std::optional<Descriptor> descriptor;
+        std::optional<PluggedCase> plugged;
         progress::enter_step("plugin create");
-        control_.together_talking(in_case(plan, [&] { descriptor.emplace(*plugin_, plan, site); }));
-        const Names refusals = control_.all_gather(descriptor->refusal());
+        control_.together_talking(in_case(plan, [&] { plugged.emplace(*plugin_, plan, site); }));
+        const Names refusals = control_.all_gather(plugged->refusal());
         if (std::all_of(refusals.begin(), refusals.end(), std::mem_fn(&std::string::empty))) {
-            run_round(index, round, *descriptor);
+            run_round(index, round, *plugged);
         } else {
             control_.together([&] {
                 if (recorder_) {
-                    recorder_->add(
-                        index, skipped_result(plan, replay(plan, options_.seed), descriptor->kernel_name(), refusals));
+                    recorder_->add(index,
+                                   skipped_result(plan, replay(plan, options_.seed), plugged->kernel_name(), refusals));
                 }
             });
         }
         // This comes after the verdict, since freeing memory on a GPU would finish work that run left on another
         // stream.
         progress::enter_step("plugin destroy");
-        control_.together_talking(in_case(plan, [&] { descriptor->destroy(); }));
+        control_.together_talking(in_case(plan, [&] { plugged->destroy(); }));
     }
 
     void run_round(size_t index, int64_t round, const Implementation& code) {

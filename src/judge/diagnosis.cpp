@@ -233,6 +233,7 @@ Diagnosis describe_error(const Expectation& expectation, std::span<const double>
     kind = pattern.missed_infinities();
     if (kind.empty()) kind = pattern.flipped_bit();
     if (kind.empty()) kind = pattern.not_finite();
+    result.has_nan = kind.starts_with("NaN");
     if (kind.empty()) result = pattern.wrong_contribution(contributions);
     if (kind.empty()) kind = pattern.zeros();
     result.may_be_logic = kind.empty();

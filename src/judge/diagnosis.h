@@ -33,6 +33,7 @@ struct Diagnosis {
     bool may_be_rounding = false;
     bool may_be_logic = false;  // the values are numbers, which some other computation may have given
     bool truncated = false;
+    bool has_nan = false;
     std::string place;  // empty if the errors are everywhere
 
     // Sets the text to this and the place.

@@ -114,16 +114,9 @@ class Attention final : public Operator {
     std::unique_ptr<RowSample> sample(const Inputs& inputs, int rank, std::span<const int64_t> rows) const override {
         AttentionView view{problem_of(inputs, rank, {}),
                            [this](int64_t row) { return axes_.place(inputs_[0].shape, row); }};
-        view.top_left = scores_.sight().top_left;
-        view.chunk = scores_.sight().chunk;
+        scores_.describe(view, std::bind_front(&Attention::sequence_of, this));
+        if (cache_) view.realigned_span = nullptr;
         view.bias_name = !scores_.has_alibi() ? "the mask" : mask_ ? "the mask with ALiBi" : "ALiBi";
-        golden::Sight realigned = scores_.sight();
-        realigned.top_left = !realigned.top_left;
-        if (!cache_) {
-            view.realigned_span = [this, realigned](int64_t query) {
-                return realigned.keys_of(sequence_of(query), query);
-            };
-        }
         return sample_attention(std::move(view), rows);
     }
 
@@ -340,7 +333,7 @@ OperatorType attention_type() {
           {"mask_shape", "of that mask (default: [q_len, kv_len])"},
           {"mask_dtype", "the type of a float mask: dtype (default) or fp32"},
           {"axes", "blhd: [batch, tokens, heads, head_dim]; or bhsd, with heads before tokens"}},
-         Lse::keys(),
+         Lse::keys("[batch, heads, q_len]"),
          QueryRows::keys()});
     return {.name = "attention",
             .summary = "softmax attention on each rank: prefill, decode and KV cache",

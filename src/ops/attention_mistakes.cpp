@@ -45,6 +45,9 @@ class MistakeSearch {
     RowSample::Mistake run() {
         if (!(error_ > 0 && error_ < HUGE_VAL)) return {};
         try_edges();
+        if (view_.other_answers) {
+            for (const OtherAnswer& other : view_.other_answers(actual_)) weigh(other.mistake, other.out);
+        }
         try_masks_and_caps();
         if (!problem_.sinks.empty()) try_sinks();
         if (!best_.fits) try_one_key();
@@ -144,6 +147,8 @@ class MistakeSearch {
              [chunk = view_.chunk](auto& row) {
                  return chunk > 0 ? Range{row.span.end - chunk, row.span.end} : row.span;
              }},
+            {"a full last page is taken for an empty one",
+             moved(0, view_.page_size > 1 && keys % view_.page_size == 0 ? -view_.page_size : 0)},
             {"the left edge of the window or the sequence is ignored",
              [](auto& row) {
                  return Range{0, row.span.end};

@@ -1,4 +1,4 @@
-// The RowSample of both attention operators.
+// The RowSample of the attention operators.
 #pragma once
 
 #include <memory>
@@ -8,6 +8,12 @@
 
 namespace rankcheck {
 
+// What a kernel with some mistake gives for a sample's rows.
+struct OtherAnswer {
+    std::string mistake;
+    std::vector<double> out;
+};
+
 struct AttentionView {
     golden::AttentionProblem problem;
     std::function<golden::RowPlace(int64_t row)> place;  // of a row of the output
@@ -15,6 +21,8 @@ struct AttentionView {
     bool top_left = false;
     int64_t chunk = 0;
     std::string bias_name = "the mask";
+    int64_t page_size = 0;                                                                  // 0 without pages
+    std::function<std::vector<OtherAnswer>(std::span<const double> actual)> other_answers;  // optional
 };
 
 std::unique_ptr<RowSample> sample_attention(AttentionView view, std::span<const int64_t> rows);

@@ -34,6 +34,7 @@ golden::Arithmetic read_arithmetic(Keys& declared, DType dtype) {
     arithmetic.tf32 = flag("tf32");
     arithmetic.fast_exp = flag("fast_exp");
     arithmetic.fp8_sums = flag("fp8_sums");
+    arithmetic.rounded_cache = flag("rounded_cache");
     return arithmetic;
 }
 
@@ -60,6 +61,7 @@ std::vector<Declaration> further_declarations(const OperatorType& type, DType dt
     offer("scores", &Arithmetic::scores, dtype, narrow, Replayed);
     offer("truncated_output", &Arithmetic::truncated_output, true, "true", Truncation);
     offer("flush_subnormals", &Arithmetic::flush_subnormals, true, "true", Few);
+    offer("rounded_cache", &Arithmetic::rounded_cache, true, "true", Noise);
     offer("partials", &Arithmetic::partials, dtype, narrow, Noise);
     offer("products", &Arithmetic::products, dtype, narrow, Noise);
     offer("accumulator", &Arithmetic::accumulator, dtype, narrow, Noise);

@@ -18,6 +18,12 @@ class DeviceMemory {
     std::vector<float> values(const std::byte* pointer, DType dtype, int64_t count) const {
         return unpack(dtype, read(pointer, count * size_of(dtype)));
     }
+    std::vector<int32_t> integers(const int32_t* pointer, int64_t count) const {
+        const Bytes bytes = read(reinterpret_cast<const std::byte*>(pointer), count * size_of(DType::Int32));
+        std::vector<int32_t> result(count);
+        std::memcpy(result.data(), bytes.data(), bytes.size());
+        return result;
+    }
     std::vector<float> values_from(const std::byte* pointer, DType dtype) const {
         return unpack(dtype, read(pointer, bytes_from(pointer)));
     }

@@ -17,13 +17,17 @@ const std::vector<KeyHelp>& Heads::keys() {
 }
 
 Heads Heads::read(const Description& description, const Names& axes, int64_t default_heads) {
-    Keys& keys = description.keys;
     const auto q = description.file_shape("q", axes);
     const auto k = description.file_shape("k", axes);
     const size_t axis = std::ranges::find(axes, "heads") - axes.begin();
-    const int64_t heads = description.extent("heads", default_heads, q[axis]);
-    const int64_t kv_heads = description.implied_extent("kv_heads", heads, k[axis]);
-    const int64_t dim = description.extent("head_dim", 64, q[axes.size() - 1]);
+    return read(description, FromFiles{q[axis], k[axis], q[axes.size() - 1]}, default_heads);
+}
+
+Heads Heads::read(const Description& description, const FromFiles& from_files, int64_t default_heads) {
+    Keys& keys = description.keys;
+    const int64_t heads = description.extent("heads", default_heads, from_files.heads);
+    const int64_t kv_heads = description.implied_extent("kv_heads", heads, from_files.kv_heads);
+    const int64_t dim = description.extent("head_dim", 64, from_files.dim);
     if (heads % kv_heads != 0) {
         keys.fail(keys.has("kv_heads") ? "kv_heads" : "heads", "heads ({}) must be a multiple of kv_heads ({})", heads,
                   kv_heads);

@@ -1,4 +1,4 @@
-// The keys that both attention operators share.
+// The keys that the attention operators share.
 #pragma once
 
 #include "golden/attention.h"
@@ -18,6 +18,14 @@ struct Heads {
 
     // `axes` are those of the q and k files, which include heads and end in head_dim.
     static Heads read(const Description& description, const Names& axes, int64_t default_heads);
+
+    // The same, given what the files say of the three extents.
+    struct FromFiles {
+        std::optional<int64_t> heads;
+        std::optional<int64_t> kv_heads;
+        std::optional<int64_t> dim;
+    };
+    static Heads read(const Description& description, const FromFiles& from_files, int64_t default_heads);
     static const std::vector<KeyHelp>& keys();
 
     // For an operator that has the key v_head_dim. `from_file` is the last extent of the values' file.

@@ -46,8 +46,6 @@ std::vector<std::vector<double>> read_terms(const DeviceMemory& memory, const ke
 
 AttentionValues::AttentionValues(const DeviceMemory& memory, const kernels::AttentionArgs& call) : args(call) {
     q = memory.values_from(args.q, args.dtype);
-    k = memory.values_from(args.k, args.dtype);
-    v = memory.values_from(args.v, args.dtype);
     out = memory.values_from(args.out, args.dtype);
     const auto floats = [&](const float* array) {
         return array != nullptr ? memory.values_from(reinterpret_cast<const std::byte*>(array), DType::Fp32)
@@ -57,16 +55,40 @@ AttentionValues::AttentionValues(const DeviceMemory& memory, const kernels::Atte
     sinks = floats(args.sinks);
     alibi_slopes = floats(args.alibi_slopes);
     if (args.mask_kind != kernels::MaskKind::None) mask = memory.values_from(args.mask, args.mask_dtype());
-    if (args.cu_seqlens == nullptr) return;
-    const auto offsets = [&](const int32_t* array) {
-        std::vector<int32_t> values(args.sequences + 1);
-        const Bytes bytes =
-            memory.read(reinterpret_cast<const std::byte*>(array), std::ssize(values) * size_of(DType::Int32));
-        std::memcpy(values.data(), bytes.data(), bytes.size());
-        return std::vector<int64_t>(values.begin(), values.end());
-    };
-    query_offsets_ = offsets(args.cu_seqlens);
-    key_offsets_ = args.cu_seqlens_k != nullptr ? offsets(args.cu_seqlens_k) : query_offsets_;
+    if (args.cu_seqlens != nullptr) {
+        const auto offsets = [&](const int32_t* array) {
+            const std::vector<int32_t> values = memory.integers(array, args.sequences + 1);
+            return std::vector<int64_t>(values.begin(), values.end());
+        };
+        query_offsets_ = offsets(args.cu_seqlens);
+        key_offsets_ = args.cu_seqlens_k != nullptr ? offsets(args.cu_seqlens_k) : query_offsets_;
+    }
+    k = args.paged() ? gather(memory, args.k, args.head_dim, args.pages.k_scale, args.k_strides)
+                     : memory.values_from(args.k, args.dtype);
+    v = args.paged() ? gather(memory, args.v, args.value_dim(), args.pages.v_scale, args.v_strides)
+                     : memory.values_from(args.v, args.dtype);
+}
+
+std::vector<float> AttentionValues::gather(const DeviceMemory& memory, const std::byte* cache, int dim, float scale,
+                                           kernels::HeadStrides& strides) const {
+    const kernels::Pages& pages = args.pages;
+    const int64_t kv_heads = args.heads / args.heads_per_kv;
+    const std::vector<int32_t> table = memory.integers(pages.table, int64_t{args.sequences} * pages.pitch);
+    std::vector<float> dense;
+    std::vector<float> page;
+    for (int64_t request = 0; request < args.sequences; ++request) {
+        for (int64_t key = 0; key < key_offsets_[request + 1] - key_offsets_[request]; ++key) {
+            if (key % pages.size == 0) {
+                const int64_t first = table[request * pages.pitch + key / pages.size] * strides.batch;
+                page = memory.values(cache + first * size_of(pages.format), pages.format, strides.batch);
+            }
+            for (int64_t i = 0; i < kv_heads * dim; ++i) {
+                dense.push_back(scale * page[strides.at(0, key % pages.size, i / dim) + i % dim]);
+            }
+        }
+    }
+    strides = {.token = kv_heads * dim, .head = dim};
+    return dense;
 }
 
 golden::Sequence AttentionValues::sequence_of(int query) const {

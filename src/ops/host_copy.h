@@ -24,10 +24,12 @@ struct QuantizedValues {
 // The exact terms of a sum in some of its groups, [parts and addend][elements].
 std::vector<std::vector<double>> read_terms(const DeviceMemory& memory, const kernels::SumArgs& args, Range which);
 
-// Each operand from its pointer to the end of its buffer, so that the call's strides apply to it.
+// Each operand from its pointer to the end of its buffer, so that the call's strides apply to it. A paged cache is
+// gathered and scaled, and `args` then has the strides of that copy.
 struct AttentionValues {
     AttentionValues(const DeviceMemory& memory, const kernels::AttentionArgs& call);
 
+    golden::Sequence sequence_of(int query) const;
     Range keys_in_sight(int query) const;  // before the mask
     int64_t position(int query) const;
 
@@ -47,7 +49,8 @@ struct AttentionValues {
 
   private:
     golden::Sight sight() const { return {false, args.left, args.right, args.chunk, args.top_left}; }
-    golden::Sequence sequence_of(int query) const;
+    std::vector<float> gather(const DeviceMemory& memory, const std::byte* cache, int dim, float scale,
+                              kernels::HeadStrides& strides) const;
 
     std::vector<int64_t> query_offsets_;
     std::vector<int64_t> key_offsets_;

@@ -44,6 +44,7 @@ bool is_plain(const InputSpec& spec, const StoredTensor& file, Range block) {
 
 // Empty if the value will do.
 std::string objection_to(const InputSpec& spec, double value) {
+    if (spec.reading == InputSpec::Reading::Sparse) return "";
     const double given = as_given_to_operator(spec, value);
     if (spec.reading == InputSpec::Reading::Mask) {
         return std::isfinite(given) || given == -HUGE_VAL
@@ -59,6 +60,21 @@ std::string objection_to(const InputSpec& spec, double value) {
 }
 
 }  // namespace
+
+std::optional<BadValue> first_bad_value(const InputSpec& input, const StoredTensor& file, Range range) {
+    if (is_plain(input, file, range)) return std::nullopt;
+    std::vector<double> raw(range.size());
+    std::vector<float> given(range.size());
+    file.read(range.begin, raw);
+    give_to_operator(input, raw, given);
+    const bool may_round = input.reading != InputSpec::Reading::Exact;
+    for (int64_t i = 0; i < range.size(); ++i) {
+        if (std::isfinite(raw[i]) && std::isfinite(given[i]) && (may_round || given[i] == raw[i])) continue;
+        if (std::string why = objection_to(input, raw[i]); !why.empty())
+            return {{range.begin + i, raw[i], std::move(why)}};
+    }
+    return std::nullopt;
+}
 
 Inputs::Inputs(const SpecsOf& specs_of, int ranks, const InputFiles& files, uint64_t seed, int first_rank)
     : files_(files), seed_(seed), first_rank_(first_rank) {
@@ -100,14 +116,17 @@ void Inputs::read_from(const InputSpec& input, const StoredTensor* file, int ran
     }
 }
 
-std::vector<float> Inputs::whole(std::string_view name, int rank) const {
-    const int64_t count = elements(spec(name, rank).shape);
-    std::vector<float> values;
-    resize_in_huge_pages(values, count);
-    parallel_for(ceil_div(count, kBlock), [&](int64_t block) {
-        read(name, rank, block * kBlock,
-             std::span(values).subspan(block * kBlock, std::min(kBlock, count - block * kBlock)));
+void Inputs::read_many(std::string_view name, int rank, int64_t offset, std::span<float> values) const {
+    parallel_for(ceil_div(std::ssize(values), kBlock), [&](int64_t block) {
+        read(name, rank, offset + block * kBlock,
+             values.subspan(block * kBlock, std::min(kBlock, std::ssize(values) - block * kBlock)));
     });
+}
+
+std::vector<float> Inputs::whole(std::string_view name, int rank) const {
+    std::vector<float> values;
+    resize_in_huge_pages(values, elements(spec(name, rank).shape));
+    read_many(name, rank, 0, values);
     return values;
 }
 
@@ -147,17 +166,15 @@ Names Inputs::check_files(int rank) const {
             file.read(offset, block);
             given.resize(block.size());
             give_to_operator(input, block, given);
-            const bool may_round = input.reading != InputSpec::Reading::Exact;
-            for (int64_t i = 0; i < std::ssize(block); ++i) {
-                changed += given[i] != block[i] ? 1 : 0;
-                if (std::isfinite(block[i]) && std::isfinite(given[i]) && (may_round || given[i] == block[i])) continue;
-                const std::string objection = objection_to(input, block[i]);
-                if (objection.empty()) continue;
+            for (size_t i = 0; i < block.size(); ++i)
+                changed += std::isfinite(block[i]) && given[i] != block[i] ? 1 : 0;
+            if (const auto bad = first_bad_value(input, file, {offset, offset + std::ssize(block)})) {
                 files_.keys().fail(input.name, "input {}: {} holds {} at {}, {}", input.name, printable(file.name()),
-                                   block[i], to_string(coordinates(input.shape, offset + i)), objection);
+                                   bad->value, to_string(coordinates(input.shape, bad->index)), bad->objection);
             }
         }
-        if (changed == 0 || is_integer(input.dtype)) continue;
+        // A code is never rounded where it is in use.
+        if (changed == 0 || is_integer(input.dtype) || size_of(input.dtype) == 1) continue;
         notes.push_back(
             fmt::format("rounding to {} changed {} of the {} of input {}, and the golden is for the rounded ones{}",
                         name_of(input.dtype), changed, plural(count, "value"), input.name,

@@ -26,6 +26,7 @@ struct InputSpec {
         Rounded,  // to `dtype`
         Exact,    // a code or a scale: it must be a value of `dtype` already
         Mask,     // rounded, and may be -inf
+        Sparse,   // rounded, and may hold anything: the operator checks the part that it uses
     };
 
     std::string name;
@@ -38,8 +39,22 @@ struct InputSpec {
     std::function<Bytes(std::span<const float>)> lay_out;
     int64_t laid_out_bytes = 0;
 
+    // On the device the first axis has so many more entries in front. No host copy holds them, and nothing may read
+    // them.
+    int64_t unheld_rows = 0;
+
+    int64_t unheld_bytes() const { return unheld_rows == 0 ? 0 : unheld_rows * (device_bytes() / shape[0]); }
     int64_t device_bytes() const { return lay_out ? laid_out_bytes : elements(shape) * size_of(dtype); }
 };
+
+struct BadValue {
+    int64_t index;
+    double value;
+    std::string objection;
+};
+
+// Of those in a range of a file which the input cannot hold.
+std::optional<BadValue> first_bad_value(const InputSpec& input, const StoredTensor& file, Range range);
 
 // The inputs of one group of ranks. Ranks here count from the group's first.
 class Inputs {
@@ -58,6 +73,8 @@ class Inputs {
     using Reader = std::function<void(int64_t offset, std::span<float> values)>;
     Reader reader(std::string_view name, int rank) const;
 
+    // The same for one large read, on all cores.
+    void read_many(std::string_view name, int rank, int64_t offset, std::span<float> values) const;
     std::vector<float> whole(std::string_view name, int rank) const;
 
     uint64_t digest_of_files(int rank) const;

@@ -40,18 +40,15 @@ std::optional<Lse> Lse::read(Keys& keys, const Shape& shape) {
     return lse;
 }
 
-const std::vector<KeyHelp>& Lse::keys() {
-    static const std::vector<KeyHelp> kKeys = {
-        {kLseOutput, "a second output: the log-sum-exp of each row, fp32 [batch, heads, q_len]"},
-        {"lse_base", "of that logarithm: e (default) or 2"},
-        {"lse_empty", "its value for a row that sees nothing (default: -inf)"},
-    };
-    return kKeys;
+std::vector<KeyHelp> Lse::keys(std::string_view axes) {
+    return {{kLseOutput, fmt::format("a second output: the log-sum-exp of each row, fp32 {}", axes)},
+            {"lse_base", "of that logarithm: e (default) or 2"},
+            {"lse_empty", "its value for a row that sees nothing (default: -inf)"}};
 }
 
 void Lse::attach(Execution& execution, kernels::AttentionArgs& args) const {
     args.lse = reinterpret_cast<float*>(execution.buffer(output.name));
-    args.lse_strides = {.batch = output.shape[1] * output.shape[2], .token = 1, .head = output.shape[2]};
+    args.lse_strides = {.batch = args.heads * output.shape.back(), .token = 1, .head = output.shape.back()};
     args.lse_gain = static_cast<float>(gain);
     args.lse_empty = static_cast<float>(empty);
 }

@@ -1,4 +1,4 @@
-// Attention's second output, the log-sum-exp of each row: fp32 [batch, heads, queries].
+// Attention's second output, the log-sum-exp of each row: fp32 [batch, heads, queries], or without the batch.
 #pragma once
 
 #include <cmath>
@@ -19,7 +19,7 @@ struct Lse {
     // Empty unless the key `lse` asks for it. Stored goldens list the keys that were read, so each is read only where
     // it is given.
     static std::optional<Lse> read(Keys& keys, const Shape& shape);
-    static const std::vector<KeyHelp>& keys();
+    static std::vector<KeyHelp> keys(std::string_view axes);
 
     // Points a call at the output's buffer.
     void attach(Execution& execution, kernels::AttentionArgs& args) const;

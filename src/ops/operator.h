@@ -35,6 +35,14 @@ struct Work {
     double golden_cost() const { return golden_flops + 100 * golden_values; }
 };
 
+// A part of a case that is also run by itself, such as one request of a batch. Rows are those of a first axis.
+struct Excerpt {
+    Value keys;                               // those that differ from the case's
+    std::map<std::string, Range> input_rows;  // it takes the other inputs whole
+    std::vector<OutputSpec> outputs;
+    Range output_rows;  // where its first output goes
+};
+
 // Ranks count from the first of the case's group. An operator that talks to other ranks writes each byte of its
 // workspace at most once, so that every stage can still be checked after a failure.
 class Operator : public Implementation {
@@ -61,6 +69,8 @@ class Operator : public Implementation {
 
     // Whether only some rows have a golden.
     virtual bool has_row_map() const { return false; }
+    // Whether generated inputs are too large to be worth a place in a golden's file.
+    virtual bool has_bulky_inputs() const { return has_row_map(); }
     // The queries of an attention call that its stage check may limit itself to. Empty for all.
     virtual std::vector<int64_t> audited_queries(const Inputs& /*inputs*/) const { return {}; }
 
@@ -72,6 +82,11 @@ class Operator : public Implementation {
 
     // Host memory that expect() takes besides its result.
     virtual int64_t golden_bytes() const { return 0; }
+
+    virtual std::vector<Excerpt> excerpts() const { return {}; }
+
+    // A likely one, for a report: "as if ...".
+    virtual std::string_view cause_of_nan() const { return ""; }
 
     // Refuses files whose values do not fit together.
     virtual void check_inputs(const Inputs& /*inputs*/, int /*rank*/) const {}

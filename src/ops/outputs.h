@@ -18,6 +18,8 @@ struct OutputSpec {
     // then its golden, its findings go into the first output's row, and a user may leave it out of a comparison.
     std::string copy_of;
     Names axes;  // of such a copy, for saying where it is wrong
+    // Set for the output that the operator's excerpts fill. It must have the first output's bits.
+    bool of_excerpts = false;
 
     bool has_golden() const { return copy_of.empty(); }
     int64_t bytes() const { return elements(shape) * size_of(dtype); }

@@ -5,8 +5,6 @@
 namespace rankcheck {
 namespace {
 
-constexpr const char* kOffsetsBuffer = "cu_seqlens";
-
 std::vector<int64_t> read_offsets(Keys& keys, const char* key) {
     std::vector<int64_t> offsets = keys.integers(key, 0).value_or(std::vector<int64_t>{});
     if (!keys.has(key)) return offsets;

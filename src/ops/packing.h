@@ -7,7 +7,9 @@
 
 namespace rankcheck {
 
-// The buffer "cu_seqlens", which holds these offsets as int32.
+constexpr const char* kOffsetsBuffer = "cu_seqlens";
+
+// That buffer, which holds these offsets as int32.
 BufferSpec offsets_buffer(const std::vector<int64_t>& offsets);
 
 class Packing {

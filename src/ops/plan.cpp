@@ -145,6 +145,7 @@ Plan::Footprint Plan::footprint(int job_rank) const {
     }
     for (const InputSpec& input : op_->inputs(rank)) {
         bytes.device += input.device_bytes();
+        bytes.unheld += input.unheld_bytes();
         bytes.host += elements(input.shape) * size_of(DType::Fp32) + input.device_bytes();
     }
     for (const BufferSpec& buffer : op_->workspace(rank)) bytes.device += buffer.bytes;

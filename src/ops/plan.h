@@ -37,8 +37,8 @@ class Plan {
     // The quantization's name, or empty for an operator that has none.
     std::string format() const;
 
-    // Where only some rows have a golden, generated inputs are too large to be worth a place in its file.
-    bool stores_input(std::string_view name) const { return !op_->has_row_map() || files_->has(name); }
+    // In a golden's file.
+    bool stores_input(std::string_view name) const { return !op_->has_bulky_inputs() || files_->has(name); }
 
     std::vector<OutputSpec> outputs(int job_rank) const { return op_->outputs(job_rank % ranks_); }
     Names output_names() const;
@@ -49,7 +49,8 @@ class Plan {
     struct Footprint {
         int64_t device;
         int64_t host;
-        int64_t golden;  // the part of that for the golden
+        int64_t golden;      // the part of that for the golden
+        int64_t unheld = 0;  // further bytes of the device, which a CPU never touches
     };
     Footprint footprint(int job_rank) const;
 

@@ -6,7 +6,7 @@
 namespace rankcheck {
 
 const std::vector<Profile>& profiles() {
-    static const Names kAttention = {"attention", "ulysses_attention"};
+    static const Names kAttention = {"attention", "ulysses_attention", "paged_attention"};
     static const std::vector<Profile> kProfiles = {
         {"flash-attention-2", kAttention, {{"fast_tanh", "true"}}, "flash-attention 0251105a, csrc/flash_attn/src"},
         {"flash-attention-3", kAttention, {{"fast_tanh", "true"}}, "flash-attention 0251105a, hopper/softmax.h"},

@@ -19,9 +19,13 @@ void ChosenRows::spread_over_queries(Expectation& golden) const {
 const std::vector<KeyHelp>& QueryRows::keys() {
     static const std::vector<KeyHelp> kKeys = {
         {"distinct_queries", "each query is one of so many, so all of a large output is checked by few golden rows"},
-        {"sample_rows", "check so many query rows, edges included; the others need only be finite"},
+        sample_key(),
     };
     return kKeys;
+}
+
+KeyHelp QueryRows::sample_key() {
+    return {"sample_rows", "check so many query rows, edges included; the others need only be finite"};
 }
 
 QueryRows::QueryRows(const Description& description, int64_t length, std::string_view position_matters)

@@ -22,6 +22,7 @@ class QueryRows {
     QueryRows(const Description& description, int64_t length, std::string_view position_matters);
 
     static const std::vector<KeyHelp>& keys();
+    static KeyHelp sample_key();
 
     bool all() const { return distinct_ == 0 && sample_ == 0; }
     int64_t distinct() const { return distinct_; }

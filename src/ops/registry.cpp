@@ -9,6 +9,7 @@ OperatorType quant_allreduce_type();
 OperatorType ulysses_exchange_type();
 OperatorType ulysses_attention_type();
 OperatorType attention_type();
+OperatorType paged_attention_type();
 OperatorType cdist_type();
 
 const std::vector<OperatorType>& operator_types() {
@@ -18,6 +19,7 @@ const std::vector<OperatorType>& operator_types() {
         ulysses_exchange_type(),
         ulysses_attention_type(),
         attention_type(),
+        paged_attention_type(),
         cdist_type(),
     };
     // clang-format on

@@ -109,6 +109,16 @@ void Scores::attach(const Inputs& inputs, int rank, golden::AttentionProblem& pr
     if (has_sinks_) problem.sinks = inputs.whole(kSinks, rank);
 }
 
+void Scores::describe(AttentionView& view, std::function<golden::Sequence(int64_t query)> sequence_of) const {
+    view.top_left = sight_.top_left;
+    view.chunk = sight_.chunk;
+    golden::Sight realigned = sight_;
+    realigned.top_left = !realigned.top_left;
+    view.realigned_span = [realigned, sequence_of = std::move(sequence_of)](int64_t query) {
+        return realigned.keys_of(sequence_of(query), query);
+    };
+}
+
 std::vector<float> Scores::alibi_slopes(const Inputs& inputs, int rank) const {
     return has_alibi_ ? inputs.whole(kSlopes, rank) : std::vector<float>();
 }

@@ -4,6 +4,7 @@
 #include "golden/attention.h"
 #include "golden/visibility.h"
 #include "kernels/attention.h"
+#include "ops/attention_sample.h"
 #include "ops/registry.h"
 
 namespace rankcheck {
@@ -26,6 +27,9 @@ class Scores {
 
     void attach(Execution& execution, kernels::AttentionArgs& args) const;
     void attach(const Inputs& inputs, int rank, golden::AttentionProblem& problem) const;  // all but ALiBi
+
+    // Tells the search for a mistake about the alignment and the chunks.
+    void describe(AttentionView& view, std::function<golden::Sequence(int64_t query)> sequence_of) const;
 
     std::vector<float> alibi_slopes(const Inputs& inputs, int rank) const;  // empty without ALiBi
 

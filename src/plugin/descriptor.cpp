@@ -36,11 +36,11 @@ class ExitTrap {
 
 }  // namespace
 
-Descriptor::Descriptor(const Plugin& plugin, const Plan& plan, const PluginSite& site)
-    : plugin_(plugin), problem_(plan, site), free_bytes_(site.free_bytes) {
-    for (const std::string& output : plan.output_names()) {
-        if (plugin.writes(output)) continue;
-        refusal_ = fmt::format("the plugin does not list the output '{}' in rankcheck_outputs", output);
+Descriptor::Descriptor(const Plugin& plugin, const Plan& plan, const PluginSite& site, const Excerpt* excerpt)
+    : plugin_(plugin), problem_(plan, site, excerpt), free_bytes_(site.free_bytes) {
+    for (const rankcheck_tensor& output : problem_.outputs()) {
+        if (plugin.writes(output.name)) continue;
+        refusal_ = fmt::format("the plugin does not list the output '{}' in rankcheck_outputs", output.name);
         return;
     }
     for (const std::string& key : plan.type().opt_in_keys) {
@@ -57,7 +57,7 @@ Descriptor::Descriptor(const Plugin& plugin, const Plan& plan, const PluginSite&
     if (refusal_.empty()) refusal_ = "the plugin gave no reason";
 }
 
-std::vector<BufferSpec> Descriptor::workspace(int /*rank*/) const {
+int64_t Descriptor::workspace_bytes() const {
     size_t bytes = 0;
     if (const auto ask = plugin_.entry().workspace) {
         require_ok("workspace", call("workspace", [&] { return ask(state_, &bytes); }));
@@ -66,16 +66,15 @@ std::vector<BufferSpec> Descriptor::workspace(int /*rank*/) const {
         could_not_run("{}: workspace asks for {} bytes, but this rank has {} free", plugin_.subject(), bytes,
                       byte_size(free_bytes_));
     }
-    return {{"workspace", static_cast<int64_t>(bytes)}};
+    return static_cast<int64_t>(bytes);
 }
 
-void Descriptor::run(Execution& execution) const {
+void Descriptor::run(const std::function<std::byte*(const std::string& name)>& buffer, void* stream) const {
     std::vector<const void*> inputs;
     std::vector<void*> outputs;
-    for (const rankcheck_tensor& input : problem_.inputs()) inputs.push_back(execution.buffer(input.name));
-    for (const rankcheck_tensor& output : problem_.outputs()) outputs.push_back(execution.buffer(output.name));
-    void* scratch = execution.buffer("workspace");
-    void* stream = execution.hand_over(kernel_name());
+    for (const rankcheck_tensor& input : problem_.inputs()) inputs.push_back(buffer(input.name));
+    for (const rankcheck_tensor& output : problem_.outputs()) outputs.push_back(buffer(output.name));
+    void* scratch = buffer("workspace");
     const auto start = [&] { return plugin_.entry().run(state_, scratch, outputs.data(), inputs.data(), stream); };
     require_ok("run", call("run", start));
 }

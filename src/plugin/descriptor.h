@@ -1,4 +1,4 @@
-// A plugin's life for one case on one rank. Whatever goes wrong in a call is an Error that names the plugin and the
+// A plugin's life for one problem on one rank. Whatever goes wrong in a call is an Error that names the plugin and the
 // call.
 #pragma once
 
@@ -7,19 +7,19 @@
 
 namespace rankcheck {
 
-class Descriptor final : public Implementation {
+class Descriptor {
   public:
-    // Calls create, which may talk to other ranks.
-    Descriptor(const Plugin& plugin, const Plan& plan, const PluginSite& site);
+    // Calls create, which may talk to other ranks. `excerpt` is null for the whole case.
+    Descriptor(const Plugin& plugin, const Plan& plan, const PluginSite& site, const Excerpt* excerpt);
 
-    // Why the plugin does not support the case, or empty if it does.
+    // Why the plugin does not support the problem, or empty if it does.
     const std::string& refusal() const { return refusal_; }
+    const PluginProblem& problem() const { return problem_; }
 
-    // "plugin:NAME"
-    std::string kernel_name() const { return "plugin:" + plugin_.name(); }
+    int64_t workspace_bytes() const;
 
-    std::vector<BufferSpec> workspace(int rank) const override;
-    void run(Execution& execution) const override;
+    // `buffer` gives the memory of each of the problem's tensors, and of "workspace".
+    void run(const std::function<std::byte*(const std::string& name)>& buffer, void* stream) const;
 
     // Not left to a destructor: it can fail, and after another rank's error it could wait for ever.
     void destroy() const;

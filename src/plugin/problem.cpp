@@ -1,6 +1,7 @@
 #include "plugin/problem.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "plugin/library.h"
 
@@ -44,17 +45,30 @@ Shape row_major_strides(const Shape& shape) {
 
 }  // namespace
 
-PluginProblem::PluginProblem(const Plan& plan, const PluginSite& site)
-    : keys_(value(plan.resolved())), group_(site.group) {
+PluginProblem::PluginProblem(const Plan& plan, const PluginSite& site, const Excerpt* excerpt)
+    : resolved_(plan.resolved()), group_(site.group) {
+    if (excerpt != nullptr) {
+        for (const Value& key : excerpt->keys.items) resolved_.set(key.key, key);
+    }
+    keys_ = value(resolved_);
     const Operator& op = plan.op();
-    const std::vector<InputSpec> specs = op.inputs(site.rank);
-    for (const InputSpec& spec : specs) {
-        inputs_.push_back(tensor(spec.name, spec.dtype, spec.shape, op.strides(spec.name), spec.device_bytes()));
+    for (const InputSpec& spec : op.inputs(site.rank)) {
+        Shape shape = spec.shape;
+        int64_t bytes = spec.device_bytes() + spec.unheld_bytes();
+        if (spec.unheld_rows > 0) shape[0] += spec.unheld_rows;
+        if (excerpt != nullptr && excerpt->input_rows.contains(spec.name)) {
+            const int64_t rows = excerpt->input_rows.at(spec.name).size();
+            bytes = bytes / std::exchange(shape[0], rows) * rows;
+        }
+        inputs_.push_back(tensor(spec.name, spec.dtype, shape, op.strides(spec.name), bytes));
     }
-    for (const OutputSpec& output : op.outputs(site.rank)) {
-        outputs_.push_back(tensor(output.name, output.dtype, output.shape, {}, output.bytes()));
+    for (const OutputSpec& output : excerpt != nullptr ? excerpt->outputs : op.outputs(site.rank)) {
+        if (!output.of_excerpts)
+            outputs_.push_back(tensor(output.name, output.dtype, output.shape, {}, output.bytes()));
     }
-    for (int rank = 0; rank < plan.ranks(); ++rank) rows_.push_back(op.inputs(rank).front().shape.front());
+    for (int rank = 0; rank < plan.ranks(); ++rank) {
+        rows_.push_back(excerpt != nullptr ? inputs_[0].shape[0] : op.inputs(rank).front().shape.front());
+    }
 
     problem_ = {.op = plan.type().name.c_str(),
                 .case_name = plan.name().c_str(),

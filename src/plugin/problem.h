@@ -23,8 +23,8 @@ struct PluginSite {
 
 class PluginProblem {
   public:
-    // It refers to `plan`.
-    PluginProblem(const Plan& plan, const PluginSite& site);
+    // Of the whole case, or of an excerpt of it. It refers to `plan`.
+    PluginProblem(const Plan& plan, const PluginSite& site, const Excerpt* excerpt);
     PluginProblem(const PluginProblem&) = delete;
     PluginProblem& operator=(const PluginProblem&) = delete;
 
@@ -39,13 +39,14 @@ class PluginProblem {
     rankcheck_tensor tensor(const std::string& name, DType dtype, const Shape& shape, Shape strides, int64_t bytes);
     rankcheck_value value(const Value& source);
 
+    Value resolved_;
     std::deque<std::string> names_;
     std::deque<Shape> extents_;
     std::deque<std::vector<rankcheck_value>> items_;
     std::vector<rankcheck_tensor> inputs_;
     std::vector<rankcheck_tensor> outputs_;
     std::vector<int64_t> rows_;
-    rankcheck_value keys_;
+    rankcheck_value keys_{};
     MPI_Comm group_;
     mutable std::array<char, 1024> message_{};
     rankcheck_problem problem_;

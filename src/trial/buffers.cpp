@@ -35,10 +35,12 @@ void Buffers::add_poisoned(const std::string& name, int64_t bytes) {
     device_.poison(add(name, bytes).data, bytes);
 }
 
-void Buffers::add_constant(const std::string& name, const Bytes& content) {
-    Buffer& buffer = add(name, std::ssize(content));
+void Buffers::add_constant(const std::string& name, const Bytes& content, int64_t unheld) {
+    Buffer& buffer = add(name, unheld + std::ssize(content));
     buffer.constant_digest = digest(content);
-    device_.upload(buffer.data, content);
+    buffer.unheld = unheld;
+    if (!device_.backend().host_memory) device_.poison(buffer.data, unheld);
+    device_.upload(buffer.data + unheld, content);
 }
 
 std::byte* Buffers::find(std::string_view name) const {
@@ -71,7 +73,8 @@ void Buffers::write(const std::byte* pointer, const Bytes& bytes) const {
 Names Buffers::changed_constants() const {
     Names lines;
     for (const Buffer& buffer : buffers_) {
-        if (buffer.constant_digest && digest(read(buffer.data, buffer.bytes)) != *buffer.constant_digest) {
+        if (buffer.constant_digest &&
+            digest(read(buffer.data + buffer.unheld, buffer.bytes - buffer.unheld)) != *buffer.constant_digest) {
             lines.push_back(fmt::format("input '{}' changed in device memory", buffer.name));
         }
     }

@@ -22,7 +22,8 @@ class Buffers final : public DeviceMemory {
     Buffers& operator=(const Buffers&) = delete;
 
     void add_poisoned(const std::string& name, int64_t bytes);
-    void add_constant(const std::string& name, const Bytes& content);
+    // `unheld` bytes come before the content. They are NaN on a GPU, and untouched in host memory.
+    void add_constant(const std::string& name, const Bytes& content, int64_t unheld = 0);
 
     std::byte* find(std::string_view name) const;
 
@@ -41,6 +42,7 @@ class Buffers final : public DeviceMemory {
         int64_t bytes;
         Bytes guard;
         std::optional<uint64_t> constant_digest;
+        int64_t unheld = 0;
     };
 
     Buffer& add(const std::string& name, int64_t bytes);

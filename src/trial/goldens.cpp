@@ -4,21 +4,43 @@
 
 #include "cases/case_file.h"
 #include "core/digest.h"
+#include "core/huge_pages.h"
 #include "io/file.h"
 
 namespace rankcheck {
 namespace {
+
+// A stored input with more values is read twice, a slab at a time, so that it never lies in memory.
+constexpr int64_t kMostHeldValues = int64_t{1} << 25;
+constexpr int64_t kSlabValues = int64_t{1} << 20;
 
 // Generated inputs of one shape differ from their start or not at all.
 int64_t digested_length(const Plan& plan, const InputSpec& spec) {
     return std::min(elements(spec.shape), plan.stores_input(spec.name) ? kMostElements : int64_t{1} << 16);
 }
 
+// Calls visit(rows, values) for runs of the first axis that together make the input.
+void for_slabs(const HostInput& input, const std::function<void(Range, std::span<const float>)>& visit) {
+    const int64_t rows = input.spec.shape[0];
+    const int64_t row_length = elements(input.spec.shape) / rows;
+    const int64_t step = ceil_div(kSlabValues, row_length);
+    std::vector<float> slab;
+    for (int64_t first = 0; first < rows; first += step) {
+        const Range own{first, std::min(rows, first + step)};
+        slab.resize(own.size() * row_length);
+        input.read(first * row_length, slab);
+        visit(own, slab);
+    }
+}
+
 uint64_t digest_of(const Plan& plan, const std::vector<HostInput>& inputs) {
     uint64_t result = 0;
-    for (const auto& [spec, values] : inputs) {
-        if (!plan.stores_input(spec.name)) result = digest(to_string(spec.shape)) ^ result;
-        result = digest(std::as_bytes(std::span(values).first(digested_length(plan, spec))), result);
+    for (const HostInput& input : inputs) {
+        if (!plan.stores_input(input.spec.name)) result = digest(to_string(input.spec.shape)) ^ result;
+        RunningDigest running(result);
+        const auto add = [&](Range /*rows*/, std::span<const float> values) { running.add(std::as_bytes(values)); };
+        input.read ? for_slabs(input, add) : add({}, std::span(input.values).first(digested_length(plan, input.spec)));
+        result = running.value();
     }
     return result;
 }
@@ -51,17 +73,29 @@ RankFileHeader header_for(const Plan& plan, uint64_t seed, int job_rank, const s
 std::vector<HostInput> inputs_for_file(const Plan& plan, const Inputs& inputs, int rank) {
     std::vector<HostInput> result;
     for (const InputSpec& spec : inputs.specs(rank)) {
-        const bool whole = plan.stores_input(spec.name);
-        result.push_back(
-            {spec, whole ? inputs.whole(spec.name, rank) : std::vector<float>(digested_length(plan, spec))});
-        if (!whole) inputs.read(spec.name, rank, 0, result.back().values);
+        HostInput& input = result.emplace_back(HostInput{spec});
+        const int64_t count = digested_length(plan, spec);
+        if (count > kMostHeldValues) {
+            input.read = std::bind_front(&Inputs::read_many, &inputs, spec.name, rank);
+            continue;
+        }
+        resize_in_huge_pages(input.values, count);
+        inputs.read_many(spec.name, rank, 0, input.values);
     }
     return result;
 }
 
 void write_inputs(Hdf5File& file, const Plan& plan, const std::vector<HostInput>& inputs) {
-    for (const auto& [spec, values] : inputs) {
-        if (plan.stores_input(spec.name)) file.write("/inputs/" + spec.name, spec.shape, spec.dtype, values);
+    for (const HostInput& input : inputs) {
+        const InputSpec& spec = input.spec;
+        if (!plan.stores_input(spec.name)) continue;
+        const std::string dataset = "/inputs/" + spec.name;
+        if (!input.read) {
+            file.write(dataset, spec.shape, spec.dtype, input.values);
+            continue;
+        }
+        file.reserve(dataset, spec.shape, spec.dtype);
+        for_slabs(input, [&](Range rows, std::span<const float> values) { file.write_rows(dataset, rows, values); });
     }
 }
 

@@ -9,6 +9,7 @@ namespace rankcheck {
 RankFileHeader header_for(const Plan& plan, uint64_t seed, int job_rank, const std::vector<HostInput>& inputs);
 
 // One rank's inputs as far as its file needs them: whole if it stores them, else their start, for the digest.
+// They refer to `inputs`.
 std::vector<HostInput> inputs_for_file(const Plan& plan, const Inputs& inputs, int rank);
 
 void write_inputs(Hdf5File& file, const Plan& plan, const std::vector<HostInput>& inputs);

@@ -21,8 +21,10 @@ Trial::Trial(const Plan& plan, const Implementation& code, const std::vector<Hos
       recorder_(transport),
       buffers_(device),
       outputs_(plan.outputs(transport.rank())) {
-    for (const auto& [spec, values] : inputs) {
-        buffers_.add_constant(spec.name, spec.lay_out ? spec.lay_out(values) : pack(spec.dtype, values));
+    for (const HostInput& input : inputs) {
+        const InputSpec& spec = input.spec;
+        buffers_.add_constant(spec.name, spec.lay_out ? spec.lay_out(input.values) : pack(spec.dtype, input.values),
+                              spec.unheld_bytes());
     }
     for (const BufferSpec& spec : code.workspace(transport.rank())) {
         spec.constant.empty() ? buffers_.add_poisoned(spec.name, spec.bytes)

@@ -14,6 +14,7 @@ namespace rankcheck {
 struct HostInput {
     InputSpec spec;
     std::vector<float> values;
+    Inputs::Reader read;  // only for a golden's file: in place of values that are too many to hold at once
 };
 
 std::vector<HostInput> read_inputs(const Inputs& inputs, int rank);

@@ -1,10 +1,11 @@
-// Times the attention, quantize and sum kernels on one GPU beside a copy, and burn's GEMMs beside unchecked ones.
-// docs/gpu-timings.md has the method.
+// Times the attention, quantize, sum and paged kernels on one GPU beside a copy, and burn's GEMMs beside unchecked
+// ones. docs/gpu-timings.md has the method.
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
 #include <fstream>
 #include <functional>
+#include <numeric>
 #include <thread>
 
 #include "core/convert.h"
@@ -15,6 +16,8 @@
 #include "kernels/cuda/check.h"
 #include "kernels/launch.h"
 #include "kernels/quantize.h"
+#include "ops/packing.h"
+#include "ops/paged_cache.h"
 #include "screen/gemm_test.h"
 
 namespace rankcheck {
@@ -30,8 +33,21 @@ struct AttentionShape {
     int tokens;
 };
 
+struct DecodeShape {
+    const char* name;
+    int requests;
+    int tokens;  // in the cache, of each
+    int heads;
+    int kv_heads;
+    int page_size;
+    DType format = DType::Bf16;
+    int head_dim = kHeadDim;
+    int v_head_dim = kHeadDim;  // if it is less, the values lie in the keys
+};
+
 struct Workload {
     std::vector<AttentionShape> attention;
+    std::vector<DecodeShape> decode;
     int64_t rows;
     int64_t hidden;
     int rounds;
@@ -39,8 +55,16 @@ struct Workload {
 };
 
 // Even the codes alone are larger than a GPU's cache.
-const Workload kOnGpu = {{{4, 16, 4096}, {1, 16, 16384}}, 32768, 8192, 7, 10};
-const Workload kOnEmulator = {{{1, 1, 64}}, 2, 256, 1, 1};
+const Workload kOnGpu = {{{4, 16, 4096}, {1, 16, 16384}},
+                         {{"bf16", 16, 32768, 32, 8, 16},
+                          {"bf16", 256, 2048, 32, 8, 16},
+                          {"fp8_e4m3", 16, 32768, 32, 8, 16, DType::Fp8E4M3},
+                          {"bf16 MLA", 64, 16384, 16, 1, 64, DType::Bf16, 576, 512}},
+                         32768,
+                         8192,
+                         7,
+                         10};
+const Workload kOnEmulator = {{{1, 1, 64}}, {{"bf16", 2, 32, 2, 1, 16}}, 2, 256, 1, 1};
 
 class DeviceBuffer {
   public:
@@ -52,17 +76,20 @@ class DeviceBuffer {
     std::byte* data() const { return data_; }
 
     // A GPU draws less power on zeros, and so runs faster.
-    void fill_with_bf16_normals(int64_t count, std::string_view stream) const {
-        constexpr int64_t kPiece = 1 << 20;
-        std::vector<double> values;
-        Bytes bytes;
-        for (int64_t first = 0; first < count; first += kPiece) {
-            values.resize(std::min(kPiece, count - first));
-            bytes.resize(2 * values.size());
-            Random(0, 0, stream).normal(first, values);
-            store_array(DType::Bf16, values, bytes.data());
-            device_.upload(data_ + 2 * first, bytes);
+    // A large buffer repeats its first values.
+    void fill_with_normals(int64_t count, std::string_view stream, DType type = DType::Bf16) const {
+        std::vector<double> values(std::min<int64_t>(count, 1 << 24));
+        Random(0, 0, stream).normal(0, values);
+        Bytes bytes(values.size() * size_of(type));
+        store_array(type, values, bytes.data());
+        for (int64_t first = 0; first < count * size_of(type); first += std::ssize(bytes)) {
+            device_.upload(data_ + first,
+                           std::span(bytes).first(std::min(std::ssize(bytes), count * size_of(type) - first)));
         }
+    }
+
+    void fill_with_integers(const std::vector<int64_t>& values) const {
+        device_.upload(data_, offsets_buffer(values).constant);
     }
 
   private:
@@ -80,6 +107,7 @@ class GpuBench {
         fmt::print("{}\n", emulated_ ? "The GPU is emulated, so these figures mean nothing." : device_.name());
         for (const AttentionShape& shape : work_.attention) time_attention(shape);
         time_streams();
+        for (const DecodeShape& shape : work_.decode) time_decode(shape);
         time_gemms();
         return csv_;
     }
@@ -104,9 +132,9 @@ class GpuBench {
         const int64_t token = int64_t{shape.heads} * kHeadDim;
         const int64_t count = token * shape.tokens * shape.batch;
         const DeviceBuffer q(device_, 2 * count), k(device_, 2 * count), v(device_, 2 * count), out(device_, 2 * count);
-        q.fill_with_bf16_normals(count, "q");
-        k.fill_with_bf16_normals(count, "k");
-        v.fill_with_bf16_normals(count, "v");
+        q.fill_with_normals(count, "q");
+        k.fill_with_normals(count, "k");
+        v.fill_with_normals(count, "v");
         const kernels::HeadStrides strides{token * shape.tokens, token, kHeadDim};
         for (const bool causal : {false, true}) {
             const kernels::AttentionArgs args{.dtype = DType::Bf16,
@@ -137,7 +165,7 @@ class GpuBench {
     void time_streams() {
         const int64_t bytes = 2 * work_.rows * work_.hidden;
         const DeviceBuffer x(device_, bytes), out(device_, bytes);
-        x.fill_with_bf16_normals(bytes / 2, "x");
+        x.fill_with_normals(bytes / 2, "x");
         const double time = microseconds_of([&] {
             kernels::cuda::check(cudaMemcpyAsync(out.data(), x.data(), bytes, cudaMemcpyDeviceToDevice,
                                                  static_cast<cudaStream_t>(device_.stream())),
@@ -160,12 +188,8 @@ class GpuBench {
                                          scales.data() + part * groups.scale_bytes()};
         };
         const auto time_call = [&](const kernels::Call& call, int parts, const std::string& variant) {
-            std::string_view kernel;
-            const double time = microseconds_of([&] { kernel = kernels::launch(device_, call); });
-            const int64_t bytes = 2 * groups.elements() + parts * (groups.code_bytes() + groups.scale_bytes());
-            const double rate = static_cast<double>(bytes) / time / 1e3;
-            report(kernel, variant, stream_shape(), time, rate, "GB/s",
-                   fmt::format("  {:.2f} of the copy (aim {})", rate / copy_rate_, kShareOfCopyWanted));
+            time_stream(call, variant, stream_shape(),
+                        2 * groups.elements() + parts * (groups.code_bytes() + groups.scale_bytes()));
         };
         const std::string name = fmt::format("{}/{}", name_of(format), group);
         time_call(quantize(0), 1, name);
@@ -179,6 +203,56 @@ class GpuBench {
                                        .out = out};
             time_call(sum, parts, fmt::format("{} of {} ranks", name, parts));
         }
+    }
+
+    // One query for each request, over shuffled pages. Only the cache's bytes count.
+    void time_decode(const DecodeShape& shape) {
+        const Requests requests(std::vector<int64_t>(shape.requests, 1),
+                                std::vector<int64_t>(shape.requests, shape.tokens));
+        const PageGeometry geometry{requests.all_keys() / shape.page_size, shape.page_size, shape.kv_heads};
+        std::vector<int64_t> pages(geometry.pages);
+        std::iota(pages.begin(), pages.end(), 0);
+        std::ranges::sort(pages, {}, [random = Random(0, 0, "pages")](int64_t page) { return random.bits(page); });
+        const bool v_in_k = shape.v_head_dim < shape.head_dim;
+        const int64_t cached = elements(geometry.shape(shape.head_dim));
+        const int64_t bytes = (v_in_k ? 1 : 2) * cached * size_of(shape.format);
+        const int64_t queries = int64_t{shape.requests} * shape.heads * shape.head_dim;
+        const std::vector<int64_t> offsets = requests.schedule(shape.heads / shape.kv_heads);
+        const DeviceBuffer q(device_, 2 * queries), out(device_, 2 * queries), cache(device_, bytes),
+            table(device_, 4 * geometry.pages), schedule(device_, 4 * std::ssize(offsets)),
+            partials(device_, 4 * (requests.partials() + 1) * shape.heads * (2 + shape.v_head_dim));
+        q.fill_with_normals(queries, "q");
+        cache.fill_with_normals(bytes / size_of(shape.format), "cache", shape.format);
+        table.fill_with_integers(pages);
+        schedule.fill_with_integers(offsets);
+        kernels::AttentionArgs args{.dtype = DType::Bf16,
+                                    .q = q.data(),
+                                    .k = cache.data(),
+                                    .v = cache.data() + (v_in_k ? 0 : bytes / 2),
+                                    .out = out.data(),
+                                    .q_strides = {0, int64_t{shape.heads} * shape.head_dim, shape.head_dim},
+                                    .k_strides = geometry.strides(shape.head_dim),
+                                    .v_strides = geometry.strides(shape.head_dim),
+                                    .out_strides = {0, int64_t{shape.heads} * shape.v_head_dim, shape.v_head_dim},
+                                    .heads = shape.heads,
+                                    .head_dim = shape.head_dim,
+                                    .v_head_dim = shape.v_head_dim,
+                                    .heads_per_kv = shape.heads / shape.kv_heads,
+                                    .scale = 1 / std::sqrt(static_cast<float>(shape.head_dim)),
+                                    .partials = reinterpret_cast<float*>(partials.data()),
+                                    .pages = {reinterpret_cast<const int32_t*>(table.data()),
+                                              shape.tokens / shape.page_size, shape.page_size, shape.format}};
+        requests.attach(schedule.data(), args);
+        time_stream(args, shape.name,
+                    fmt::format("{}x{}x{}x{}", shape.requests, shape.tokens, shape.kv_heads, shape.head_dim), bytes);
+    }
+
+    void time_stream(const kernels::Call& call, const std::string& variant, const std::string& shape, int64_t bytes) {
+        std::string_view kernel;
+        const double time = microseconds_of([&] { kernel = kernels::launch(device_, call); });
+        const double rate = static_cast<double>(bytes) / time / 1e3;
+        report(kernel, variant, shape, time, rate, "GB/s",
+               fmt::format("  {:.2f} of the copy (aim {})", rate / copy_rate_, kShareOfCopyWanted));
     }
 
     void time_gemms() {

@@ -11,6 +11,7 @@ from harness import Harness
 def pytest_addoption(parser):
     parser.addoption("--no-emulator", action="store_true", help="skip what needs the CUDA build")
     parser.addoption("--program", default="rankcheck", help="the program for the CPU backend")
+    parser.addoption("--gpu", action="store_true", help="use a real GPU for the CUDA backend, and not the emulator")
     parser.addoption("--kills", type=int, default=8, help="runs to kill at random moments")
     parser.addoption("--random-cases", type=int, default=20, help="cases in each batch of test_random_cases")
     parser.addoption("--random-seed", type=int, default=0, help="is added to the seed of each such batch")
@@ -42,7 +43,7 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture
 def rc(request, tmp_path):
-    return Harness(tmp_path, request.config.getoption("--program"))
+    return Harness(tmp_path, request.config.getoption("--program"), request.config.getoption("--gpu"))
 
 
 @pytest.fixture(scope="session")

@@ -95,9 +95,10 @@ class Result:
 
 
 class Harness:
-    def __init__(self, folder, program):
+    def __init__(self, folder, program, gpu=False):
         self.folder = folder
         self.program = program
+        self.gpu = gpu
         self.numbers = itertools.count()
 
     def start(self, words, out=None, env=None):
@@ -126,7 +127,7 @@ class Harness:
         )
 
     def on(self, backend, *words, program=None, **options):
-        program = program or ("rankcheck-sim" if backend == "cuda" else None)
+        program = program or ("rankcheck-sim" if backend == "cuda" and not self.gpu else None)
         return self(*words, "--backend", backend, program=program, **options)
 
     def cases(self, *cases):

@@ -84,15 +84,37 @@ class Drawer(random.Random):
             length += steps[-1]["append"] + sum(count for _, count in keep) - remove
         return steps
 
-    def attention(self, _):
-        keys = self.heads() | {"batch": self.randint(1, 2)} | self.sometimes(0.2, softcap=self.choice([1.5, 50]))
+    def scores(self):
+        keys = self.heads() | self.sometimes(0.2, softcap=self.choice([1.5, 50]))
         keys |= self.sometimes(0.25, window=[self.choice([-1, 0, self.size(90)]) for _ in range(2)])
         keys |= self.sometimes(
             0.6, lse=True, **self.sometimes(0.3, lse_base=2, lse_empty=self.choice([0, float("inf")]))
         )
         keys |= self.sometimes(0.2, sinks=True) | self.sometimes(0.2, alibi_slopes=True)
         keys |= self.sometimes(0.15, chunk=self.size(90)) | self.sometimes(0.03, head_dim=self.randint(257, 576))
-        keys |= self.sometimes(0.25, v_head_dim=self.choice([self.size(576), 8 * self.randint(1, 16)]))
+        return keys | self.sometimes(0.25, v_head_dim=self.choice([self.size(576), 8 * self.randint(1, 16)]))
+
+    def paged_attention(self, _):
+        keys = self.scores() | self.sometimes(0.15, causal_align="top_left") | self.sometimes(0.5, kv_layout="HND")
+        keys |= self.sometimes(0.15, heads=keys["kv_heads"] * self.randint(4, 20))
+        others = [
+            (self.choice([0, 1, 1, self.size(20)]), self.choice([0, self.size(150), self.size(150)])) for _ in "abc"
+        ]
+        first = (
+            (self.randint(1, 4), self.randint(512, 1100)) if self.random() < 0.2 else (self.size(30), self.size(200))
+        )
+        requests = [first, *others[: self.randint(0, 3)]]
+        self.shuffle(requests)
+        keys["q_lens"], keys["kv_lens"] = map(list, zip(*requests))
+        keys |= {"page_size": self.choice([1, 16, 16, self.size(70)])} | self.sometimes(0.2, shared_pages=self.size(3))
+        keys |= self.sometimes(0.2, v_in_k=True, v_head_dim=self.choice([keys["head_dim"], -(-keys["head_dim"] // 2)]))
+        keys |= self.sometimes(0.1, first_page=self.size(50))
+        keys |= self.sometimes(0.3 * (len(requests) > 1), batch_invariant=True)
+        scales = {key: self.choice([1, self.uniform(0.005, 0.1)]) for key in ("k_scale", "v_scale")}
+        return keys | self.sometimes(0.35, kv_format=self.choice(["fp8_e4m3", "fp8_e5m2"]), **scales)
+
+    def attention(self, _):
+        keys = self.scores() | {"batch": self.randint(1, 2)}
         form = self.random()
         if form < 0.15:
             return keys | {"steps": self.steps()}
@@ -132,8 +154,10 @@ class Drawer(random.Random):
             "ulysses_attention",
             "attention",
             "cdist",
+            "paged_attention",
             "quant_allreduce",
             "ulysses_exchange",
+            "paged_attention",
         ]
         return [
             {

@@ -23,7 +23,7 @@ def judge_batch(rc, request, backend, ranks, seed, *flags):
     cases = {case["name"]: case for case in Drawer(seed).cases(count, ranks)}
     run = rc.on(backend, "run", rc.cases(*cases.values()), "--seed", seed, "--keep", "none", *flags, ranks=ranks)
     rows = run.rows
-    assert len(rows) == sum(2 if case.get("lse") else 1 for case in cases.values()) * ranks
+    assert len(rows) == sum(1 + ("lse" in case) + ("batch_invariant" in case) for case in cases.values()) * ranks
     unchecked = [row for row in rows if row["status"] == "unchecked"]
     run.expect(2 if unchecked else 0)
     for row in unchecked:

@@ -3,41 +3,15 @@
 #include <cmath>
 #include <numbers>
 
-#include "core/parallel.h"
-#include "ops/faults/attention_style.h"
-#include "ops/faults/fault.h"
-#include "ops/host_copy.h"
+#include "ops/faults/attention_call.h"
 
 namespace rankcheck {
 namespace {
 
 using Args = kernels::AttentionArgs;
 
-// One query and head of a call, in a host copy of its outputs.
-struct Row {
-    int batch;
-    int query;
-    int head;
-    std::span<float> out;
-    float& lse;  // goes nowhere if the call has no such output
-};
-
-// Calls change(values, row) for each row, and writes the outputs back.
-template <class Change>
-void edit_rows(const Rig& rig, const Args& args, const Change& change) {
-    AttentionValues values(rig.memory(), args);
-    parallel_for(args.rows(), [&](int64_t row) {
-        const Shape at = coordinates({args.batch, args.q_len, args.heads}, row);
-        float unwanted = 0;
-        change(values, Row{static_cast<int>(at[0]), static_cast<int>(at[1]), static_cast<int>(at[2]),
-                           std::span(values.out).subspan(args.out_strides.at(at[0], at[1], at[2]), args.value_dim()),
-                           args.lse != nullptr ? values.lse[args.lse_strides.at(at[0], at[1], at[2])] : unwanted});
-    });
-    rig.memory().write(args.out, pack(args.dtype, values.out));
-    if (args.lse != nullptr) rig.memory().write(reinterpret_cast<std::byte*>(args.lse), pack(DType::Fp32, values.lse));
-}
-
-using Fits = bool (*)(const Args&, DType);
+using Fits = AttentionFits;
+using Row = OutputRow;
 
 bool any_call(const Args& /*args*/, DType /*dtype*/) {
     return true;
@@ -49,23 +23,6 @@ bool narrow_call(const Args& /*args*/, DType dtype) {
 
 bool plain_call(const Args& args, DType /*dtype*/) {
     return args.cu_seqlens == nullptr && args.mask_kind == kernels::MaskKind::None;
-}
-
-Fault in_style(const char* name, const char* summary, Fits fits, AttentionStyle style, bool harmless = false) {
-    const auto run = [style](Rig& rig, const Args& args) {
-        edit_rows(rig, args, [&](const AttentionValues& in, const Row& row) {
-            row.lse = attend_in_style(style, in, row.batch, row.query, row.head, row.out);
-        });
-    };
-    return kernel_fault<Args>(name, summary, fits, run, harmless);
-}
-
-// The real kernel, with other arguments.
-Fault with_args(const char* name, const char* summary, Fits fits, void (*change)(Args&)) {
-    return kernel_fault<Args>(name, summary, fits, [change](Rig& rig, Args args) {
-        change(args);
-        rig.launch(args);
-    });
 }
 
 // The real kernel, and then a change to each row of its outputs.
@@ -112,7 +69,9 @@ std::vector<Fault> argument_faults() {
             [](const Args& args, DType) { return args.right == 0; }, [](Args& args) { args.right = 1; }),
         with_args(
             "kv-ratio", "query and KV heads are padded apart, which changes their ratio (vllm-omni#5716)",
-            [](const Args& args, DType) { return args.heads_per_kv > 1 && args.kv_head(args.heads - 1) > 0; },
+            [](const Args& args, DType) {
+                return !args.paged() && args.heads_per_kv > 1 && args.kv_head(args.heads - 1) > 0;
+            },
             [](Args& args) { ++args.heads_per_kv; }),
         with_args(
             "window-off-by-one", "a window sees one key too many (transformers#39408, sglang#34273)",
@@ -126,14 +85,16 @@ std::vector<Fault> argument_faults() {
             [](Args& args) { args.scale = 1 / std::sqrt(static_cast<float>(args.head_dim)); }),
         with_args(
             "sequences-joined", "packed sequences, or text and its padding, see each other",
-            [](const Args& args, DType) { return args.cu_seqlens != nullptr; },
+            [](const Args& args, DType) { return !args.paged() && args.cu_seqlens != nullptr; },
             [](Args& args) {
                 args.cu_seqlens = args.cu_seqlens_k = nullptr;
                 args.sequences = 1;
             }),
         with_args(
             "read-past-cache", "one slot past the cache's length is read (flash-attention#2374)",
-            [](const Args& args, DType) { return args.v_strides.head > int64_t{args.kv_len} * args.value_dim(); },
+            [](const Args& args, DType) {
+                return !args.paged() && args.v_strides.head > int64_t{args.kv_len} * args.value_dim();
+            },
             [](Args& args) { ++args.kv_len; }),
         kernel_fault<Args>(
             "kv-heads-tiled", "query head h reads KV head h % kv_heads (jax-js#180)",
@@ -184,13 +145,14 @@ std::vector<Fault> host_faults() {
         where_it_matters("finite-start", "the running maximum starts at -50,000 (flashinfer#4267)",
                          {.least_product = -5e4F}),
         in_style("cap-after-mask", "the soft cap comes after the mask of the last tile, in decoding (flashinfer#350)",
-                 [](const Args& args, DType) { return args.softcap > 0 && args.q_len == 1; }, {.cap_after_mask = true}),
+                 [](const Args& args, DType) { return !args.paged() && args.softcap > 0 && args.q_len == 1; },
+                 {.cap_after_mask = true}),
         in_style("short-sums", "P V is added with 13 fraction bits (flash-attention#2250)", any_call,
                  {.short_sums = true}),
         where_it_matters("fp16-sums", "P V overflows where it exceeds fp16 (SageAttention#93)", {.fp16_sums = true}),
         kernel_fault<Args>(
             "empty-splits-nan", "merging two splits that see nothing gives NaN (flashinfer#4051)",
-            [](const Args& args, DType) { return args.splits > 1; }, merge_empty_splits),
+            [](const Args& args, DType) { return !args.paged() && args.splits > 1; }, merge_empty_splits),
         in_some_rows("head-truncated", "one head's output is rounded toward zero", narrow_call, first_head,
                      {.truncated = true}),
         in_some_rows("tile-accumulator", "one tile of 16 queries accumulates in fp16 or bf16", narrow_call, first_tile,
@@ -254,6 +216,8 @@ Fault attention_model(const golden::Arithmetic& declared) {
 std::vector<Fault> score_faults() {
     const Fits has_sinks = [](const Args& args, DType) { return args.sinks != nullptr; };
     return {
+        where_it_matters("saturated-weights", "a maximum is left behind, and weights saturate (flash-attention#2716)",
+                         {.saturated_weights = true}),
         in_style("sink-twice", "a row's sink is added by two of its splits (rocm-libraries#12227)", has_sinks,
                  {.sink_count = 2}),
         with_args("sink-ignored", "the sinks are left out", has_sinks, [](Args& args) { args.sinks = nullptr; }),

@@ -27,6 +27,16 @@ float add_with_13_bits(float sum, float addend) {
     return (std::trunc(sum / step) + std::trunc(addend / step)) * step;
 }
 
+void saturate(std::span<float> weights) {
+    constexpr size_t kTile = 64;
+    float largest = 0;
+    for (size_t first = 0; first < weights.size(); first += kTile) {
+        const std::span<float> tile = weights.subspan(first, std::min(kTile, weights.size() - first));
+        if (const float own = std::ranges::max(tile); own > 16 * largest) largest = own;
+        for (float& weight : tile) weight = std::min(weight, 1.75F * largest);
+    }
+}
+
 std::vector<float> scores_in_style(const AttentionStyle& style, const AttentionValues& in, int batch, int query,
                                    int head) {
     const kernels::AttentionArgs& args = in.args;
@@ -35,6 +45,10 @@ std::vector<float> scores_in_style(const AttentionStyle& style, const AttentionV
     if (style.local_slopes) {
         golden::add_alibi(in.alibi_slopes[head % ceil_div(args.heads, 2)] - in.alibi_slopes[head], in.position(query),
                           bias);
+    }
+    if (const Range own = in.sequence_of(query).keys; style.full_last_page_empty && own.size() % args.pages.size == 0) {
+        const int64_t end = in.keys_in_sight(query).end;
+        std::fill(bias.begin() + std::max(own.begin, end - args.pages.size), bias.end(), -HUGE_VAL);
     }
     std::vector<float> scores(args.kv_len, -HUGE_VALF);
     for (int key = 0; key < args.kv_len; ++key) {
@@ -68,6 +82,7 @@ float attend_to_part(const AttentionStyle& style, const AttentionValues& in, con
         sum += weight = narrowed(args.dtype, weight, style.sum_rounded);
     }
     if (sum == 0) return -HUGE_VALF;
+    if (style.saturated_weights) saturate(weights);
     for (int64_t key = first; key < std::min<int64_t>(first + std::ssize(weights), args.kv_len); ++key) {
         const float exact = style.normalise_first ? weights[key - first] / sum : weights[key - first];
         const float weight =
@@ -91,7 +106,7 @@ float attend_to_part(const AttentionStyle& style, const AttentionValues& in, con
 float attend_in_style(const AttentionStyle& style, const AttentionValues& in, int batch, int query, int head,
                       std::span<float> out) {
     std::vector<float> scores = scores_in_style(style, in, batch, query, head);
-    const float* values = &in.v[in.args.v_strides.at(batch, 0, in.args.kv_head(head))];
+    const float* values = in.v.data() + in.args.v_strides.at(batch, 0, in.args.kv_head(head));
     if (style.narrow_parts == 1) return stated_lse(in.args, attend_to_part(style, in, values, 0, scores, out));
     std::ranges::fill(out, 0);
     std::vector<float> part(out.size());

@@ -21,6 +21,9 @@ struct AttentionStyle {
     bool fp16_sums = false;          // those that exceed its range overflow
     int narrow_parts = 1;            // with more, the output of each is rounded before they are merged
 
+    // The maximum follows a tile of 64 keys only if that raises it 16-fold, and P v cuts weights at 448 / 256 of it.
+    bool saturated_weights = false;
+    bool full_last_page_empty = false;
     int sink_count = 1;
     bool local_slopes = false;         // the second half of the heads has the first half's ALiBi
     int zero_keys = 0;                 // padding that is not masked

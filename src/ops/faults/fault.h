@@ -75,7 +75,7 @@ struct Fault {
     // Never returns, so `selftest` leaves it out. It is called before the rank's first step.
     void (*fatal)() = nullptr;
 
-    bool rare = false;  // it strikes in few runs, so `selftest` leaves it out too
+    bool rare = false;  // it strikes in few runs or only in huge cases, so `selftest` leaves it out too
 
     bool in_selftest() const { return fatal == nullptr && !rare; }
 };
@@ -100,6 +100,7 @@ std::vector<Fault> quantizer_faults();
 std::vector<Fault> attention_faults();
 std::vector<Fault> score_faults();
 std::vector<Fault> lse_faults();
+std::vector<Fault> paged_faults();
 std::vector<Fault> cdist_faults();
 
 // For OperatorType::baseline.
