@@ -94,7 +94,8 @@ typedef struct rankcheck_problem {
 } rankcheck_problem;
 
 /* For each case, every rank calls create, workspace, run and destroy once, in that order, on the thread that started
- * MPI. If any rank's create answers RANKCHECK_UNSUPPORTED, the others go straight to destroy. */
+ * MPI. If any rank's create answers RANKCHECK_UNSUPPORTED, the others go straight to destroy.
+ * With batch_invariant, each request is also a problem of its own, and its descriptor lives beside the case's. */
 typedef struct rankcheck_plugin {
     int32_t version;   /* RANKCHECK_PLUGIN_VERSION; the first member in every version */
     uint32_t backends; /* RANKCHECK_CPU, RANKCHECK_CUDA, or both joined by | */
@@ -129,6 +130,14 @@ extern __attribute__((visibility("default"))) const char* const rankcheck_keys[]
 static inline int32_t rankcheck_output_index(const rankcheck_problem* problem, const char* name) {
     for (int32_t i = 0; i < problem->output_count; ++i) {
         if (strcmp(problem->outputs[i].name, name) == 0) return i;
+    }
+    return -1;
+}
+
+/* The same for an input, such as "sinks". */
+static inline int32_t rankcheck_input_index(const rankcheck_problem* problem, const char* name) {
+    for (int32_t i = 0; i < problem->input_count; ++i) {
+        if (strcmp(problem->inputs[i].name, name) == 0) return i;
     }
     return -1;
 }

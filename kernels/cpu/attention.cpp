@@ -1,6 +1,7 @@
 // Attention in blocks of rows that read one KV head, and tiles of keys, with an online softmax in fp32.
 // A row is one query of one head. Rows lie side by side in the lanes of a panel, so that no sum crosses lanes and
-// neither K nor V is transposed.
+// neither K nor V is transposed. Where the rows would fill half of a vector or less, as in grouped decoding, the panel
+// is folded: each row has 2 or 4 lanes, which take its channels in turn.
 #include "kernels/attention.h"
 
 #include <algorithm>
@@ -41,9 +42,23 @@ struct Factor {
     int64_t inner;
 };
 
+// kFold consecutive values, again and again across a vector.
+template <int kFold>
+HWY_INLINE Floats repeated(const float* values) {
+    if constexpr (kFold == 1 || kFold > kLanes) {
+        return floats(*values);
+    } else if constexpr (kFold == 2) {
+        double pair = 0;
+        std::memcpy(&pair, values, sizeof pair);
+        return hn::BitCast(kFloats, hn::Set(hn::ScalableTag<double>(), pair));
+    } else {
+        return hn::LoadDup128(kFloats, values);
+    }
+}
+
 // c[i] = c[i] * keep + the sum over k of a(i, k) * b[k], where c[i], b[k] and keep are kVectors vectors wide.
 // Without `keep`, c is overwritten. `count` is rounded up to a multiple of kTall.
-template <int kTall, int kVectors>
+template <int kTall, int kVectors, int kFold>
 HWY_NOINLINE void multiply(Factor a, const float* b, int64_t depth, const float* keep, float* c, int64_t count) {
     constexpr int64_t kWidth = kVectors * kLanes;
     constexpr int64_t kSums = int64_t{kTall} * kVectors;
@@ -54,7 +69,7 @@ HWY_NOINLINE void multiply(Factor a, const float* b, int64_t depth, const float*
         for (int64_t k = 0; k < depth; ++k) {
 #pragma GCC unroll 16
             for (int64_t i = 0; i < kSums; ++i) {
-                sums[i] = hn::MulAdd(floats(a.data[i / kVectors * a.outer + k * a.inner]),
+                sums[i] = hn::MulAdd(repeated<kFold>(a.data + i / kVectors * a.outer + k * a.inner),
                                      load_floats(b + k * kWidth + i % kVectors * kLanes), sums[i]);
             }
         }
@@ -79,15 +94,16 @@ struct Row {
 // Some rows of one batch entry and KV head, over the keys of one split.
 class Block {
   public:
-    // `width` rows make a panel. With 1, the lanes hold channels instead.
-    Block(const AttentionArgs& args, int batch, int split, std::span<const Row> rows, int64_t width)
+    // `width` rows make a panel. With 1, the lanes hold channels instead. A folded panel is the only one.
+    Block(const AttentionArgs& args, int batch, int split, std::span<const Row> rows, int64_t width, int64_t fold)
         : args_(args),
           batch_(batch),
           split_(split),
           rows_(rows),
           width_(width),
+          fold_(fold),
           pitch_(round_up(args.head_dim, 16)),
-          v_pitch_(round_up(args.value_dim(), 16)),
+          v_pitch_(round_up(args.value_dim(), std::max<int64_t>(16, 8 * fold))),
           keys_(hull(rows)) {
         const int64_t padded = round_up(std::ssize(rows), width);
         const int64_t tile = std::min(kTileKeys, round_up(keys_.size(), 16));
@@ -112,8 +128,8 @@ class Block {
         read_queries();
         for (Range tile{0, keys_.begin}; tile.end < keys_.end;) {
             tile = {tile.end, std::min(keys_.end, (tile.end / kTileKeys + 1) * kTileKeys)};
-            read_tile(args_.k, args_.k_strides, args_.head_dim, tile, k_);
-            read_tile(args_.v, args_.v_strides, args_.value_dim(), tile, v_);
+            read_tile(args_.k, args_.k_strides, args_.head_dim, tile, k_, pitch_);
+            read_tile(args_.v, args_.v_strides, args_.value_dim(), tile, v_, v_pitch_);
             for (int64_t first = 0; first < std::ssize(rows_); first += width_) visit(first, tile);
             progress::tick();  // a block with many keys takes long, and must not look like a hang
         }
@@ -132,15 +148,15 @@ class Block {
         for (int64_t r = 0; r < std::ssize(rows_); ++r) {
             const Row& row = rows_[r];
             const float* out = out_ + first_channel(r, v_pitch_);
-            for (int d = 0; d < dim; ++d) values[d] = out[d * width_];
+            for (int d = 0; d < dim; ++d) values[d] = out[channel_offset(d)];
             if (args_.splits == 1) {
-                write_row(args_, batch_, row.query, row.head, top_[r], sum_[r], values.data());
+                write_row(args_, batch_, row.query, row.head, top_[r * fold_], sum_[r * fold_], values.data());
                 continue;
             }
             const int64_t index = (int64_t{batch_} * args_.q_len + row.query) * args_.heads + row.head;
             float* partial = args_.partials + (index * args_.splits + split_) * (2 + dim);
-            partial[0] = top_[r];
-            partial[1] = sum_[r];
+            partial[0] = top_[r * fold_];
+            partial[1] = sum_[r * fold_];
             std::copy_n(values.begin(), dim, partial + 2);
         }
     }
@@ -169,15 +185,18 @@ class Block {
         return keys;
     }
 
-    // The offset of a row in q_ and out_, which are [panel, pitch, width_].
-    int64_t first_channel(int64_t row, int64_t pitch) const { return row / width_ * width_ * pitch + row % width_; }
+    // The offsets of a row and of a channel in q_ and out_, which are [panel, pitch / fold_, row, fold_].
+    int64_t first_channel(int64_t row, int64_t pitch) const {
+        return row / width_ * width_ * pitch + row % width_ * fold_;
+    }
+    int64_t channel_offset(int64_t channel) const { return (channel >> fold_ / 2) * width_ + (channel & (fold_ - 1)); }
 
     // A page at a time, if there are pages.
-    void read_tile(const std::byte* array, const HeadStrides& strides, int dim, Range tile, float* target) const {
+    void read_tile(const std::byte* array, const HeadStrides& strides, int dim, Range tile, float* target,
+                   int64_t pitch) const {
         const int kv_head = args_.kv_head(rows_[0].head);
         const Pages& pages = args_.pages;
         const DType type = args_.paged() ? pages.format : args_.dtype;
-        const int64_t pitch = round_up(dim, 16);
         for (int64_t key = tile.begin, count = 0; key < tile.end; key += count) {
             count = args_.paged() ? std::min(tile.end - key, pages.size - key % pages.size) : tile.size();
             const int64_t at =
@@ -193,7 +212,7 @@ class Block {
             const int64_t at = args_.q_strides.at(batch_, rows_[r].query, rows_[r].head);
             widen(args_.dtype, args_.q + at * size_of(args_.dtype), {args_.head_dim}, values.data());
             float* q = q_ + first_channel(r, pitch_);
-            for (int d = 0; d < args_.head_dim; ++d) q[d * width_] = values[d];
+            for (int d = 0; d < args_.head_dim; ++d) q[channel_offset(d)] = values[d];
         }
     }
 
@@ -208,10 +227,13 @@ class Block {
         if (std::none_of(panel.begin(), panel.end(), sees_some)) return;
         const bool biased = args_.mask_kind != MaskKind::None || args_.alibi_slopes != nullptr ||
                             !std::all_of(panel.begin(), panel.end(), sees_all);
-        for (int64_t r = 0; biased && r < std::ssize(panel); ++r) write_bias(panel[r], tile, bias_ + r);
+        for (int64_t lane = 0; biased && lane < std::ssize(panel) * fold_; ++lane)
+            write_bias(panel[lane / fold_], tile, bias_ + lane);
         if (width_ == 1) return visit_row(first, tile.size(), biased);
-        if (width_ == kLanes) return visit_panel<8, 1>(first, tile.size(), biased);
-        visit_panel<4, kWideVectors>(first, tile.size(), biased);
+        if (fold_ == 4) return visit_panel<8, 1, 4>(first, tile.size(), biased);
+        if (fold_ == 2) return visit_panel<8, 1, 2>(first, tile.size(), biased);
+        if (width_ == kLanes) return visit_panel<8, 1, 1>(first, tile.size(), biased);
+        visit_panel<4, kWideVectors, 1>(first, tile.size(), biased);
     }
 
     void write_bias(const Row& row, Range tile, float* bias) const {
@@ -259,10 +281,17 @@ class Block {
         }
     }
 
-    template <int kTall, int kVectors>
+    template <int kTall, int kVectors, int kFold>
     void visit_panel(int64_t first, int64_t keys, bool biased) {
         constexpr int64_t kWidth = kVectors * kLanes;
-        multiply<kTall, kVectors>({k_, pitch_, 1}, q_ + first * pitch_, args_.head_dim, nullptr, scores_, keys);
+        multiply<kTall, kVectors, kFold>({k_, pitch_, kFold}, q_ + first * pitch_, ceil_div(args_.head_dim, kFold),
+                                         nullptr, scores_, keys);
+        // Every lane of a row gets the whole of its product.
+        for (int64_t i = 0; kFold > 1 && i < keys * kWidth; i += kLanes) {
+            const Floats parts = load_floats(scores_ + i);
+            const Floats pairs = hn::Add(parts, hn::Reverse2(kFloats, parts));
+            store_floats(kFold == 2 ? pairs : hn::Add(pairs, hn::Reverse4(kFloats, pairs)), scores_ + i);
+        }
         finish_scores(keys * kWidth, biased);
         std::array<float, kWidth> keep{};
         for (int64_t lane = 0; lane < kWidth; lane += kLanes) {
@@ -282,8 +311,8 @@ class Block {
             store_floats(top, top_ + first + lane);
             store_floats(hn::MulAdd(load_floats(sum_ + first + lane), kept, sum), sum_ + first + lane);
         }
-        multiply<kTall, kVectors>({v_, 1, v_pitch_}, scores_, keys, keep.data(), out_ + first * v_pitch_,
-                                  args_.value_dim());
+        multiply<kTall, kVectors, kFold>({v_, kFold, v_pitch_}, scores_, keys, keep.data(), out_ + first * v_pitch_,
+                                         ceil_div(args_.value_dim(), kFold));
     }
 
     // Unlike the code for panels, this never multiplies by the values of a hidden key.
@@ -331,6 +360,7 @@ class Block {
     int split_;
     std::span<const Row> rows_;
     int64_t width_;
+    int64_t fold_;
     int64_t pitch_;    // head_dim, padded with zeros to whole vectors
     int64_t v_pitch_;  // the same of v and the output
     Range keys_;
@@ -349,12 +379,12 @@ void attend_rows(const AttentionArgs& args, int batch, int split, std::span<cons
     constexpr int64_t kWide = kWideVectors * kLanes;
     const int64_t count = std::ssize(rows);
     const bool fills_wide = 4 * count > 3 * round_up(count, kWide);
-    const int64_t width = fills_wide ? kWide : 4 * count > kLanes ? kLanes : 1;
-    Block block(args, batch, split, rows, width);
+    const int64_t width = fills_wide ? kWide : count > 1 ? kLanes : 1;
+    Block block(args, batch, split, rows, width, width == 1 || 2 * count > kLanes ? 1 : 4 * count > kLanes ? 2 : 4);
     block.attend();
     if (width == 1 || block.finite()) return block.write();
     // A hidden key's weight is 0, which does not cancel a value that is NaN or infinite.
-    Block careful(args, batch, split, rows, 1);
+    Block careful(args, batch, split, rows, 1, 1);
     careful.attend();
     careful.write();
 }

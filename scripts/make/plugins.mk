@@ -2,7 +2,7 @@
 
 PLUGINS := $(BUILD)/plugins
 PLUGIN_HEADER := include/rankcheck/plugin.h
-EXAMPLES := $(addprefix $(PLUGINS)/,cdist_cpu.so attention_cpu.so allreduce.so $(if $(HAVE_CUDA),cdist_cuda.so))
+EXAMPLES := $(addprefix $(PLUGINS)/,cdist_cpu.so attention_cpu.so paged_attention_cpu.so allreduce.so $(if $(HAVE_CUDA),cdist_cuda.so))
 EMULATED_EXAMPLES := $(if $(HAVE_CUDA),$(addprefix $(PLUGINS)/,allreduce-sim.so cdist_cuda-sim.so))
 
 SHARED := -shared -fPIC -fvisibility=hidden -Iinclude

@@ -47,7 +47,7 @@ test-defects: all sim ## burn 200 emulated GPUs with random defects and 200 soun
 test-drill: all sim ## accept 16 emulated hosts with a fault of each kind, and check the list of hosts to drain
 	$(PYTEST)/test_drill.py --drill
 
-feature-pairs: ## write the generated cases of the attention suite again
+feature-pairs: ## write the generated cases of the attention suites again
 	$(PYTHON) tests/data/make/feature_pairs.py
 
 test-kills: all ## kill 50 runs at random moments and resume them, of which `make test` kills a few

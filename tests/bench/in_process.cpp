@@ -113,6 +113,7 @@ BENCHMARK_CAPTURE(attention_kernel, causal, 4096, 4096, 8, 8, true)->Iterations(
 BENCHMARK_CAPTURE(attention_kernel, long_rows, 2048, 75600, 1, 1, false)->Iterations(1);
 BENCHMARK_CAPTURE(attention_kernel, decode, 1, 32768, 8, 8, false)->Iterations(1);
 BENCHMARK_CAPTURE(attention_kernel, grouped_decode, 1, 32768, 64, 8, false)->Iterations(1);
+BENCHMARK_CAPTURE(attention_kernel, decode_in_fours, 1, 32768, 32, 8, false)->Iterations(1);
 BENCHMARK_CAPTURE(attention_kernel, tiny, 8, 8, 2, 2, false)->Iterations(1);
 
 void cdist_golden(benchmark::State& state) {

@@ -64,6 +64,25 @@ def torch_attention(dtype, q_len=4096, kv_len=4096, heads=8, kv_heads=8, causal=
         return best_seconds(lambda: torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=causal))
 
 
+def torch_paged_decode(requests, tokens, heads, kv_heads, page_size=16):
+    """fp64 values from a bf16 cache, a request at a time. Heads that share keys are given as more queries."""
+    import torch
+
+    torch.set_num_threads(CORES)
+    own = torch.randn(tokens // page_size, page_size, kv_heads, 128).bfloat16()
+    caches = [own.repeat(requests, 1, 1, 1) for _ in "kv"]
+    table = torch.randperm(len(caches[0])).view(requests, -1)
+    q = torch.randn(requests, 1, kv_heads, heads // kv_heads, 128).double()
+
+    def attend():
+        for queries, pages in zip(q, table):
+            k, v = (cache[pages].flatten(0, 1).transpose(0, 1).double()[None] for cache in caches)
+            torch.nn.functional.scaled_dot_product_attention(queries, k, v)
+
+    with torch.inference_mode():
+        return best_seconds(attend)
+
+
 def scipy_cdist():
     import numpy as np
     from scipy.spatial.distance import cdist
@@ -109,13 +128,19 @@ class Programs:
             (each["flop"] / each["seconds"], each["label"]) for each in self.repetitions(f"fma_peak/{dtype}", 30)
         )
 
-    def golden(self, **keys):
+    def golden_and_memory(self, op, **keys):
+        """The least seconds and the most MiB."""
+
         def once():
             settings = [f"--set={key}={value}" for key, value in keys.items()]
             with tempfile.TemporaryDirectory() as out:
-                return seconds_of(lambda: run(self.rankcheck, "golden", "--op=attention", *settings, "--out", out))
+                return with_peak_memory(self.rankcheck, "golden", f"--op={op}", *settings, "--out", out)
 
-        return min(several(once))
+        seconds, peaks, _ = zip(*several(once))
+        return min(seconds), max(peaks)
+
+    def golden(self, **keys):
+        return self.golden_and_memory("attention", **keys)[0]
 
     def compare_cann(self, ranks=8, rows=4096, hidden=8192):
         """The least seconds and the most MiB: ours, then NumPy's."""

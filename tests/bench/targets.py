@@ -13,7 +13,8 @@ from typing import NamedTuple
 import perflog_speed
 import python_speed
 from made_up_fleet import store_cluster
-from measures import CORES, CouldNotRun, Programs, scipy_cdist, several, torch_attention, with_peak_memory
+from measures import CORES, CouldNotRun, Programs, scipy_cdist, several, torch_attention, torch_paged_decode
+from measures import with_peak_memory
 
 
 class Line(NamedTuple):
@@ -85,6 +86,13 @@ def wan(programs):
     yield Line("Golden of a rank's share of Wan2.1", seconds, "dense, at PyTorch's fp64 rate", dense, "50x", 50)
 
 
+def paged_golden(programs):
+    heads = dict(heads=32, kv_heads=8)
+    seconds, peak = programs.golden_and_memory("paged_attention", kv_lens=[32768] * 16, head_dim=128, **heads)
+    peer = ("PyTorch fp64", torch_paged_decode(16, 32768, **heads))
+    yield Line("Golden of paged decoding", seconds, *peer, "0.5x, 1 GiB", 0.5, f"{peak:.0f} MiB", peak <= 1024)
+
+
 def compare_cann(programs):
     (seconds, peak), (peer, peer_peak) = programs.compare_cann()
     memory = f"{peak:.0f} MiB against {peer_peak:.0f}"
@@ -101,12 +109,13 @@ def attention_shapes(programs):
         "long_rows": (2048, 75600, 1, 1),
         "decode": (1, 32768, 8, 8),
         "grouped_decode": (1, 32768, 64, 8),
+        "decode_in_fours": (1, 32768, 32, 8),
         "tiny": (8, 8, 2, 2),
     }.items():
         seconds = programs.call(f"attention_kernel/{name}")
-        yield Line(
-            f"CPU attention, {name.replace('_', ' ')}", seconds, "PyTorch fp32", torch_attention("float32", *shape)
-        )
+        peer = ("PyTorch fp32", torch_attention("float32", *shape))
+        target = ("1x", 1) if name in ("grouped_decode", "decode_in_fours") else ()
+        yield Line(f"CPU attention, {name.replace('_', ' ')}", seconds, *peer, *target)
 
 
 def int8_all_reduce(programs):
@@ -157,6 +166,7 @@ ROWS = {
         verdict,
         python,
         wan,
+        paged_golden,
         compare_cann,
         attention,
         attention_shapes,

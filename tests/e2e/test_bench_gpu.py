@@ -37,12 +37,12 @@ sys.modules.update({"torch.nn": nn, "torch.nn.attention": attention})
 @pytest.mark.emulator
 def test_emulated_figures_say_so_and_count_the_work(rc):
     run = rc(program="bench-gpu-sim").expect(0)
-    assert "emulated, so these figures mean nothing" in run.stdout and run.stdout.count("(aim 0.8)") == 6
+    assert "emulated, so these figures mean nothing" in run.stdout and run.stdout.count("(aim 0.8)") == 7
     assert run.column("kernel")[:3] == ["attention_mma", "attention_mma", "cudaMemcpyAsync"]
     assert run.column("kernel")[-12:] == ["cublasLtMatmul", "burn"] * 6 and run.stdout.count("(aim 0.9)") == 6
-    flop = 4 * 64 * 64 * 128
+    flop, cache = 4 * 64 * 64 * 128, 2 * (2 * 32 * 128) * 2
     wire = [1024 + parts * (512 + scales) for scales in (4 * 4, 16) for parts in (1, 2, 8)]
-    for row, work in zip(run.rows, [flop, flop / 2, 2048, *wire, *[2 * 128**3] * 12], strict=True):
+    for row, work in zip(run.rows, [flop, flop / 2, 2048, *wire, cache, *[2 * 128**3] * 12], strict=True):
         unit = {"TFLOP/s": 1e6, "GB/s": 1e3}[row["unit"]]
         assert math.isclose(float(row["rate"]) * unit * float(row["time_us"]), work)
     assert "skipped, since our figures are emulated" in rc.start([*SCRIPT, run.out]).expect(0).stdout

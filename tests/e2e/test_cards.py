@@ -35,6 +35,9 @@ def test_the_model_gives_what_real_cards_gave():
         got = dots(card, inputs, a, b, c) if role == "d" else dots(card, inputs, a, b, c.astype("f2"), "fp16")
         assert got.tobytes() == vectors[name].tobytes(), name
         checked += len(got)
+        # The B200's fp8 was measured through mma.sync, and that of the H100 and H200 through wgmma.
+        if card == "B200" and inputs in ("e4m3", "e5m2"):
+            assert dots(card, inputs, a, b, c, "mma.sync").tobytes() == vectors[name].tobytes(), name
     assert checked == 8000
 
 
@@ -61,6 +64,14 @@ def test_the_model_gives_what_real_cards_gave():
 )
 def test_each_part_of_the_rule(card, inputs, a, b, c, expected):
     np.testing.assert_array_equal(dots(card, inputs, [a], [b], [c]), np.float32([expected]))
+
+
+def test_fp8_mma_sync_on_hopper_is_two_fp16_steps_that_take_pairs_in_turn():
+    # Products 0 and 4 cancel in the first step. So product 2 survives in the second, and product 1 is cut beside them.
+    for place, expected in ((1, 0), (2, 2**-18)):
+        a, b = np.zeros((2, 1, 32))
+        a[0, [0, 4, place]], b[0, [0, 4, place]] = [256, -256, 2**-9], [256, 256, 2**-9]
+        assert dots("H100", "e4m3", a, b, [0], "mma.sync")[0] == expected
 
 
 @pytest.mark.parametrize("card, inputs", [("A100", "e4m3"), ("V100", "bf16")])

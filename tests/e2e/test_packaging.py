@@ -51,11 +51,13 @@ def test_the_bundle_runs_with_the_systems_mpi_and_hdf5_hidden(rc, bundle):
             [[ ! -d $path ]] || mount -t tmpfs none "$path"
             [[ ! -f $path ]] || mount --bind /dev/null "$path"
         done
+        # A component of another PMIx, which the bundle must not try to load.
+        for path in /usr/lib/*/pmix2; do mkdir -p "$path/lib/pmix" && : >"$path/lib/pmix/pmix_mca_pcompress_zlib.so"; done
         ! "$2" --version && exec "$1/bin/mpirun" -n 4 rankcheck run smoke --backend cpu --out out"""
     run = rc.start(
         [*unshare, "bash", "-c", script, "-", bundle, *rc.words()], rc.folder / "out", {"NCCL_HOME": "/nowhere"}
     )
-    assert run.expect(0).column("is_pass") == ["True"] * 28
+    assert run.expect(0).column("is_pass") == ["True"] * 28 and "pmix" not in run.stderr.lower()
 
 
 @pytest.mark.emulator
@@ -86,4 +88,4 @@ def test_the_operator_page_has_every_key_and_its_examples_run(rc):
     keys = re.findall(r"^    (\w+) ", rc("list", out=None).expect(0).stdout, re.MULTILINE)
     assert [key for key in keys if f"`{key}`" not in page + (ROOT / "docs" / "cases.md").read_text()] == []
     (rc.folder / "examples.toml").write_text("".join(re.findall(r"```toml\n(.*?)```", page, re.DOTALL)))
-    assert len(set(rc.on("cpu", "run", "examples.toml", ranks=4).expect(0).column("op"))) == 5
+    assert len(set(rc.on("cpu", "run", "examples.toml", ranks=4).expect(0).column("op"))) == 6

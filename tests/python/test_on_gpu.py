@@ -7,8 +7,10 @@ import torch
 import torch.distributed as dist
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.bias import causal_lower_right
+from torch.nn.attention.flex_attention import flex_attention
 
 import rankcheck
+from paged_flex import PagedFlex
 from torch_kernels import int8_sum, sdpa
 
 if not torch.cuda.is_available():
@@ -71,6 +73,14 @@ def test_a_scale_that_is_off_by_one_in_a_hundred_fails(shape, dtype, back_end):
     inputs, golden = inputs_and_golden(shape, dtype, "normal")
     *_, size, causal = SHAPES[shape]
     assert golden.check(run(back_end, **inputs, causal=causal, scale=1.01 * size**-0.5)).status == "fail"
+
+
+@pytest.mark.parametrize("queries", [1, 128])
+def test_compiled_paged_flex_attention(queries):
+    flex = PagedFlex(torch.bfloat16, [4096, 1000, 129], queries, 128, "cuda", torch.compile(flex_attention))
+    golden = rankcheck.golden("paged_attention", **flex.case())
+    golden.assert_right(flex())
+    assert "a full last page" in str(golden.check(flex(kv_lens=[3968, 1000, 129])))
 
 
 def test_watch_reads_a_model_on_the_gpu():

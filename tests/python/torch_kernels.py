@@ -35,6 +35,27 @@ def attention(q, k, v, mask=None, sinks=None, alibi_slopes=None, **options):
     return out.transpose(1, 2).to(dtype), lse.float()
 
 
+def paged_attention(q, k_cache, block_table, kv_lens, v_cache=None, q_lens=None, rounds=False, **options):
+    """Gathers each request's keys. With `rounds`, a code times its scale is rounded to the type of q."""
+    if v_cache is None:
+        v_cache = k_cache[..., : options.get("v_head_dim")]
+    k_scale = options.get("k_scale", 1.0)
+    scales = torch.tensor([k_scale, options.get("v_scale", k_scale if options.get("v_in_k") else 1.0)])
+
+    def gather(cache, scale, pages, length):
+        by_slot = cache.float().transpose(1, 2) if options.get("kv_layout") == "HND" else cache.float()
+        codes = by_slot[pages[: -(-length // by_slot.shape[1])]].flatten(0, 1)[None, :length]
+        return (codes * scale).to(q.dtype) if rounds else codes.double() * scale
+
+    outs, lses = [], []
+    for queries, pages, length in zip(q.split(q_lens or 1), block_table, kv_lens):
+        k, v = (gather(cache, scale, pages, length) for cache, scale in zip((k_cache, v_cache), scales))
+        out, lse = attention(queries[None], k, v, **options)
+        outs.append(out[0])
+        lses.append(lse[0])
+    return torch.cat(outs), torch.cat(lses, 1)
+
+
 def through_int8(x, group=128):
     groups = x.float().unflatten(-1, (-1, group))
     scale = groups.abs().amax(-1, keepdim=True) / 127

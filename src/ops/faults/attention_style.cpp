@@ -72,6 +72,7 @@ float attend_to_part(const AttentionStyle& style, const AttentionValues& in, con
                      std::span<float> weights, std::span<float> out) {
     const kernels::AttentionArgs& args = in.args;
     std::ranges::fill(out, 0);
+    if (weights.empty()) return -HUGE_VALF;
     const float top = std::max(std::ranges::max(weights), style.least_product * std::abs(args.scale));
     if (!(top > -HUGE_VALF)) return -HUGE_VALF;
     float sum = 0;
