@@ -84,7 +84,7 @@ def test_check_gpu_fails_if_the_program_does(rc, bundle):
 
 
 def test_the_operator_page_has_every_key_and_its_examples_run(rc):
-    page = (ROOT / "docs" / "operators.md").read_text()
+    page = "".join((ROOT / "docs" / name).read_text() for name in ("operators.md", "paged-attention.md"))
     keys = re.findall(r"^    (\w+) ", rc("list", out=None).expect(0).stdout, re.MULTILINE)
     assert [key for key in keys if f"`{key}`" not in page + (ROOT / "docs" / "cases.md").read_text()] == []
     (rc.folder / "examples.toml").write_text("".join(re.findall(r"```toml\n(.*?)```", page, re.DOTALL)))
