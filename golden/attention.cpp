@@ -204,7 +204,11 @@ Expectation attention(const AttentionProblem& problem) {
 }
 
 AttentionGolden attention_with_lse(const AttentionProblem& problem) {
-    return attention_by(problem, Method::Fastest, Outputs::OutAndLse);
+    if (problem.sinks_in_lse || problem.sinks.empty())
+        return attention_by(problem, Method::Fastest, Outputs::OutAndLse);
+    AttentionProblem keys_alone = problem;
+    keys_alone.sinks.clear();
+    return {attention(problem), attention_by(keys_alone, Method::Fastest, Outputs::OutAndLse).lse};
 }
 
 int64_t attention_working_bytes(int64_t kv_len, int64_t head_dim) {

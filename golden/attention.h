@@ -28,6 +28,7 @@ struct AttentionProblem {
     double scale = 1;
     double softcap = 0;        // 0 for none
     std::vector<float> sinks;  // optional, for each head: one more score in every row, of a key without a value
+    bool sinks_in_lse = true;
     Arithmetic arithmetic;
     RowReader q;
     RowReader k;
@@ -56,7 +57,7 @@ struct AttentionGolden {
     Expectation lse;
 };
 
-// Computes both outputs in one pass.
+// Computes both outputs in one pass, unless the sinks stay out of the lse.
 AttentionGolden attention_with_lse(const AttentionProblem& problem);
 
 // The memory that these take besides their result.

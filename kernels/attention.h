@@ -72,6 +72,7 @@ struct AttentionArgs {
     HeadStrides lse_strides;
     float lse_gain = 1;
     float lse_empty = -INFINITY;
+    bool sinks_in_lse = true;
 
     int batch = 1;
     int q_len = 1;
@@ -209,7 +210,7 @@ RANKCHECK_PORTABLE inline void write_lse(const AttentionArgs& args, int batch, i
                                          float sum) {
     if (args.lse == nullptr) return;
     float lse = top + logf(sum);
-    if (args.sinks != nullptr) {
+    if (args.sinks != nullptr && args.sinks_in_lse) {
         const float sink = args.sinks[head];
         lse = (sink > lse ? sink : lse) + log1pf(expf(-fabsf(sink - lse)));
     }

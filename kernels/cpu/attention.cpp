@@ -227,8 +227,9 @@ class Block {
         if (std::none_of(panel.begin(), panel.end(), sees_some)) return;
         const bool biased = args_.mask_kind != MaskKind::None || args_.alibi_slopes != nullptr ||
                             !std::all_of(panel.begin(), panel.end(), sees_all);
-        for (int64_t lane = 0; biased && lane < std::ssize(panel) * fold_; ++lane)
+        for (int64_t lane = 0; biased && lane < std::ssize(panel) * fold_; ++lane) {
             write_bias(panel[lane / fold_], tile, bias_ + lane);
+        }
         if (width_ == 1) return visit_row(first, tile.size(), biased);
         if (fold_ == 4) return visit_panel<8, 1, 4>(first, tile.size(), biased);
         if (fold_ == 2) return visit_panel<8, 1, 2>(first, tile.size(), biased);
@@ -437,8 +438,8 @@ class Blocks {
             const auto [keys, position] = keys_of_split(args, query, split);
             rows.push_back({query, static_cast<int>(heads.begin + r % heads.size()), keys, position});
         }
-        if (!rows.empty())
-            attend_rows(args, static_cast<int>(index / per_head_ / kv_heads_ / args.splits), split, rows);
+        if (rows.empty()) return;
+        attend_rows(args, static_cast<int>(index / per_head_ / kv_heads_ / args.splits), split, rows);
     }
 
     AttentionArgs args;

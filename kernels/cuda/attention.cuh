@@ -64,10 +64,10 @@ __device__ uint32_t pack_pair(float low, float high) {
     uint32_t word = 0;
     if constexpr (std::is_same_v<T, __half>) {
         const __half2 pair = __floats2half2_rn(low, high);
-        memcpy(&word, &pair, sizeof word);
+        memcpy(&word, static_cast<const void*>(&pair), sizeof word);
     } else {
         const __nv_bfloat162 pair = __floats2bfloat162_rn(low, high);
-        memcpy(&word, &pair, sizeof word);
+        memcpy(&word, static_cast<const void*>(&pair), sizeof word);
     }
     return word;
 }

@@ -70,7 +70,7 @@ __device__ void widen_piece(std::byte* place) {
         const auto pair = static_cast<__nv_fp8x2_storage_t>(words[i / 2] >> (i % 2 * 16));
         const __half2 halves(__nv_cvt_fp8x2_to_halfraw2(pair, kKind));
         if constexpr (std::is_same_v<T, __half>) {
-            memcpy(&wide[i], &halves, sizeof halves);
+            memcpy(&wide[i], static_cast<const void*>(&halves), sizeof halves);
         } else {
             wide[i] = __float_as_uint(__low2float(halves)) >> 16 | __float_as_uint(__high2float(halves));
         }

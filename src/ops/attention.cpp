@@ -1,6 +1,7 @@
 // Attention on one rank, with masks, packed sequences, the variants of its scores, or a KV cache.
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "ops/attention_axes.h"
 #include "ops/attention_sample.h"
@@ -116,7 +117,7 @@ class Attention final : public Operator {
                            [this](int64_t row) { return axes_.place(inputs_[0].shape, row); }};
         scores_.describe(view, std::bind_front(&Attention::sequence_of, this));
         if (cache_) view.realigned_span = nullptr;
-        view.bias_name = !scores_.has_alibi() ? "the mask" : mask_ ? "the mask with ALiBi" : "ALiBi";
+        if (mask_ && std::exchange(view.only_alibi, false)) view.bias_name = "the mask with ALiBi";
         return sample_attention(std::move(view), rows);
     }
 
@@ -151,6 +152,7 @@ class Attention final : public Operator {
         problem.q_len = q_len_;
         problem.kv_len = kv_len_;
         scores_.attach(inputs, rank, problem);
+        problem.sinks_in_lse = !lse_ || lse_->with_sinks;
         problem.q = reader(inputs_[0]);
         problem.k = reader(inputs_[1]);
         problem.v = reader(inputs_[2]);
@@ -339,7 +341,7 @@ OperatorType attention_type() {
             .summary = "softmax attention on each rank: prefill, decode and KV cache",
             .keys = keys,
             .opt_in_keys = {"axes", "mask_dtype", "v_head_dim", "causal_align", "chunk", "cu_seqlens_k", "sinks",
-                            "alibi_slopes", "lse_base", "lse_empty"},
+                            "alibi_slopes", "lse_base", "lse_empty", "lse_sinks"},
             .tensor_keys = {"v_head_dim", "sinks", "alibi_slopes", "batch", "q_len", "kv_len", "heads", "kv_heads",
                             "head_dim", "mask", "mask_shape", "mask_dtype", "distinct_queries", "sample_rows"},
             .inputs = {"q", "k", "v"},

@@ -20,6 +20,7 @@ struct Logic {
     std::function<double(double product, double bias)> score;
     double log_of_extra_weight = -HUGE_VAL;  // in the row sum alone
     std::function<double(double sink)> sink;
+    std::vector<double> bias_gains;  // for each row
 };
 
 struct Answer {
@@ -42,14 +43,13 @@ class MistakeSearch {
         error_ = misfit(right_.out);
     }
 
-    RowSample::Mistake run() {
+    RowSample::Mistake run(const std::vector<OtherAnswer>& others) {
         if (!(error_ > 0 && error_ < HUGE_VAL)) return {};
         try_edges();
-        if (view_.other_answers) {
-            for (const OtherAnswer& other : view_.other_answers(actual_)) weigh(other.mistake, other.out);
-        }
+        for (const OtherAnswer& other : others) weigh(other.mistake, other.out);
         try_masks_and_caps();
         if (!problem_.sinks.empty()) try_sinks();
+        if (!best_.fits && view_.only_alibi) try_slopes();
         if (!best_.fits) try_one_key();
         if (!best_.fits) try_stretches();
         if (!best_.fits) try_common_stretches();
@@ -78,10 +78,11 @@ class MistakeSearch {
             const int64_t first = std::max<int64_t>(span.begin, 0);
             std::vector<double> scores;
             const double sink = logic.sink ? logic.sink(row.sink) : row.sink;
+            const double bias_gain = logic.bias_gains.empty() ? 1 : logic.bias_gains[index];
             double top = std::max(logic.log_of_extra_weight, sink);
             for (int64_t key = first; key < std::min(span.end, problem_.kv_len); ++key) {
                 scores.push_back(logic.score ? logic.score(row.products[key], row.bias[key])
-                                             : capped(problem_.scale * row.products[key]) + row.bias[key]);
+                                             : capped(problem_.scale * row.products[key]) + bias_gain * row.bias[key]);
                 top = std::max(top, scores.back());
             }
             answer.lse[index] = top;
@@ -149,6 +150,7 @@ class MistakeSearch {
              }},
             {"a full last page is taken for an empty one",
              moved(0, view_.page_size > 1 && keys % view_.page_size == 0 ? -view_.page_size : 0)},
+            {"a last page that is not full is left out", moved(0, view_.page_size > 1 ? -(keys % view_.page_size) : 0)},
             {"the left edge of the window or the sequence is ignored",
              [](auto& row) {
                  return Range{0, row.span.end};
@@ -195,6 +197,33 @@ class MistakeSearch {
             {.text = "the sink is scaled like a score", .sink = [this](double sink) { return sink * problem_.scale; }});
         consider({.text = "the sink is taken as a logit in base 2",
                   .sink = [](double sink) { return sink * std::numbers::ln2; }});
+    }
+
+    // Each row has a factor of its own on its slope. The search halves its steps, on the factor's logarithm.
+    void try_slopes() {
+        std::vector<double> gains(rows_.size(), 1);
+        std::vector<double> least(rows_.size(), HUGE_VAL);
+        const auto try_around = [&](const std::vector<double>& centres, double factor) {
+            Logic logic{.bias_gains = centres};
+            for (double& gain : logic.bias_gains) gain *= factor;
+            const std::vector<double> out = answer_of(logic).out;
+            const auto left = [&](int64_t i) { return actual_[i] - out[i]; };
+            for (int64_t row = 0; row < std::ssize(rows_); ++row) {
+                const double own = inner(row_at(row), left, left);
+                if (own < least[row]) std::tie(least[row], gains[row]) = std::pair(own, logic.bias_gains[row]);
+            }
+        };
+        for (int power = -8; power <= 8; ++power) try_around(std::vector<double>(rows_.size(), 1), std::exp2(power));
+        for (int halvings = 1; halvings <= 10; ++halvings) {
+            const std::vector<double> centres = gains;
+            for (const double side : {-1, 1}) try_around(centres, std::exp2(std::ldexp(side, -halvings)));
+        }
+        if (dim_ < 16 || std::abs(gains[0] - 1) < 0.02) return;
+        consider(
+            {.text = fmt::format("ALiBi has other slopes, as if made for other heads: {:.3g} times the given one in "
+                                 "the worst row",
+                                 gains[0]),
+             .bias_gains = gains});
     }
 
     void try_cap_sizes() {
@@ -364,6 +393,14 @@ class MistakeSearch {
 
     void try_row_gains() {
         std::vector<double> out = right_.out;
+        const auto golden = [this](int64_t i) { return right_.out[i]; };
+        const double common =
+            inner(all(), golden, [this](int64_t i) { return actual_[i]; }) / inner(all(), golden, golden);
+        for (double& value : out) value *= common;
+        if (rows_.size() > 2)
+            weigh(fmt::format("a wrong gain: the worst rows are {:.4g} times the golden", common), out);
+        if (best_.fits) return;
+        out = right_.out;
         for (int64_t index = 0; index < std::ssize(rows_); ++index) {
             const double gain = gain_of(index);
             for (int64_t i = index * dim_; std::isfinite(gain) && i < (index + 1) * dim_; ++i) out[i] *= gain;
@@ -386,8 +423,9 @@ class MistakeSearch {
 }  // namespace
 
 RowSample::Mistake likeliest_attention_mistake(const AttentionView& view, const std::vector<SampledRow>& rows,
-                                               const Expectation& golden, std::span<const double> actual) {
-    return MistakeSearch(view, rows, golden, actual).run();
+                                               const std::vector<OtherAnswer>& others, const Expectation& golden,
+                                               std::span<const double> actual) {
+    return MistakeSearch(view, rows, golden, actual).run(others);
 }
 
 }  // namespace rankcheck

@@ -74,10 +74,30 @@ class AttentionSample final : public RowSample {
                 row.products.push_back(golden::dot(q.data(), &kv->k[key * problem.head_dim], problem.head_dim));
             }
         }
-        return likeliest_attention_mistake(view_, rows, golden, actual);
+        std::vector<OtherAnswer> others =
+            view_.other_answers ? view_.other_answers(actual) : std::vector<OtherAnswer>();
+        add_tiled_heads(others);
+        return likeliest_attention_mistake(view_, rows, others, golden, actual);
     }
 
   private:
+    void add_tiled_heads(std::vector<OtherAnswer>& others) const {
+        AttentionView tiled = view_;
+        golden::AttentionProblem& problem = tiled.problem;
+        const int64_t kv_heads = problem.heads / problem.heads_per_kv;
+        if (problem.heads_per_kv == 1 || kv_heads < 2 || problem.first_head != 0) return;
+        problem.heads_per_kv = 1;
+        for (golden::RowReader* reader : {&problem.k, &problem.v}) {
+            *reader = [kv_heads, read = *reader](int64_t batch, int64_t token, int64_t head, std::span<float> row) {
+                read(batch, token, head % kv_heads, row);
+            };
+        }
+        const AttentionSample sample(std::move(tiled), rows_);
+        if (sample.rows() != rows_) return;
+        others.push_back(
+            {"query head h reads KV head h % kv_heads, and not that of its group", sample.expect({}, true).exact});
+    }
+
     AttentionView view_;
     std::map<std::pair<int64_t, int64_t>, golden::KvHead> heads_;  // by batch and KV head
     std::vector<int64_t> rows_;

@@ -21,6 +21,7 @@ struct AttentionView {
     bool top_left = false;
     int64_t chunk = 0;
     std::string bias_name = "the mask";
+    bool only_alibi = false;                                                                // is in the bias
     int64_t page_size = 0;                                                                  // 0 without pages
     std::function<std::vector<OtherAnswer>(std::span<const double> actual)> other_answers;  // optional
 };
@@ -38,6 +39,7 @@ struct SampledRow {
 };
 
 RowSample::Mistake likeliest_attention_mistake(const AttentionView& view, const std::vector<SampledRow>& rows,
-                                               const Expectation& golden, std::span<const double> actual);
+                                               const std::vector<OtherAnswer>& others, const Expectation& golden,
+                                               std::span<const double> actual);
 
 }  // namespace rankcheck

@@ -70,8 +70,8 @@ std::optional<BadValue> first_bad_value(const InputSpec& input, const StoredTens
     const bool may_round = input.reading != InputSpec::Reading::Exact;
     for (int64_t i = 0; i < range.size(); ++i) {
         if (std::isfinite(raw[i]) && std::isfinite(given[i]) && (may_round || given[i] == raw[i])) continue;
-        if (std::string why = objection_to(input, raw[i]); !why.empty())
-            return {{range.begin + i, raw[i], std::move(why)}};
+        std::string why = objection_to(input, raw[i]);
+        if (!why.empty()) return {{range.begin + i, raw[i], std::move(why)}};
     }
     return std::nullopt;
 }
@@ -166,8 +166,9 @@ Names Inputs::check_files(int rank) const {
             file.read(offset, block);
             given.resize(block.size());
             give_to_operator(input, block, given);
-            for (size_t i = 0; i < block.size(); ++i)
+            for (size_t i = 0; i < block.size(); ++i) {
                 changed += std::isfinite(block[i]) && given[i] != block[i] ? 1 : 0;
+            }
             if (const auto bad = first_bad_value(input, file, {offset, offset + std::ssize(block)})) {
                 files_.keys().fail(input.name, "input {}: {} holds {} at {}, {}", input.name, printable(file.name()),
                                    bad->value, to_string(coordinates(input.shape, bad->index)), bad->objection);

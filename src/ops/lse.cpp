@@ -24,7 +24,7 @@ void put_heads_first(Expectation& lse) {
 
 std::optional<Lse> Lse::read(Keys& keys, const Shape& shape) {
     if (!keys.has(kLseOutput) || !keys.flag(kLseOutput, false)) {
-        for (const char* key : {"lse_base", "lse_empty"}) {
+        for (const char* key : {"lse_base", "lse_empty", "lse_sinks"}) {
             if (keys.has(key)) keys.fail(key, "{} needs lse = true", key);
         }
         return std::nullopt;
@@ -37,18 +37,21 @@ std::optional<Lse> Lse::read(Keys& keys, const Shape& shape) {
         lse.gain = std::numbers::log2e;
     }
     if (keys.has("lse_empty")) lse.empty = round_to(DType::Fp32, keys.real("lse_empty", -HUGE_VAL));
+    lse.with_sinks = !keys.has("lse_sinks") || keys.flag("lse_sinks", true);
     return lse;
 }
 
 std::vector<KeyHelp> Lse::keys(std::string_view axes) {
     return {{kLseOutput, fmt::format("a second output: the log-sum-exp of each row, fp32 {}", axes)},
             {"lse_base", "of that logarithm: e (default) or 2"},
-            {"lse_empty", "its value for a row that sees nothing (default: -inf)"}};
+            {"lse_empty", "its value for a row that sees nothing (default: -inf)"},
+            {"lse_sinks", "whether it counts a row's sink (default: true)"}};
 }
 
 void Lse::attach(Execution& execution, kernels::AttentionArgs& args) const {
     args.lse = reinterpret_cast<float*>(execution.buffer(output.name));
     args.lse_strides = {.batch = args.heads * output.shape.back(), .token = 1, .head = output.shape.back()};
+    args.sinks_in_lse = with_sinks;
     args.lse_gain = static_cast<float>(gain);
     args.lse_empty = static_cast<float>(empty);
 }

@@ -10,11 +10,12 @@ namespace rankcheck {
 
 constexpr const char* kLseOutput = "lse";
 
-// Libraries differ in the logarithm's base, and in what a row that sees nothing has.
+// Libraries differ in the logarithm's base, in what a row that sees nothing has, and in whether a sink counts.
 struct Lse {
     OutputSpec output;
     double gain = 1;  // over the natural logarithm
     double empty = -HUGE_VAL;
+    bool with_sinks = true;
 
     // Empty unless the key `lse` asks for it. Stored goldens list the keys that were read, so each is read only where
     // it is given.

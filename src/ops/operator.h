@@ -88,6 +88,9 @@ class Operator : public Implementation {
     // A likely one, for a report: "as if ...".
     virtual std::string_view cause_of_nan() const { return ""; }
 
+    // About keys that it takes, but that do not do what they seem to.
+    virtual Names warnings() const { return {}; }
+
     // Refuses files whose values do not fit together.
     virtual void check_inputs(const Inputs& /*inputs*/, int /*rank*/) const {}
 

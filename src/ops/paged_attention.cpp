@@ -86,6 +86,7 @@ class PagedAttention final : public Operator {
     bool has_row_map() const override { return !rows_.all(); }
     bool has_bulky_inputs() const override { return has_row_map() || elements(inputs_[1].shape) > int64_t{1} << 24; }
     int64_t golden_bytes() const override { return heads_.golden_bytes(std::ranges::max(requests_.kv_lens())); }
+    Names warnings() const override { return cache_.warnings(); }
     void check_inputs(const Inputs& inputs, int rank) const override { cache_.check(inputs, rank); }
 
     std::string_view cause_of_nan() const override {
@@ -194,7 +195,6 @@ class PagedAttention final : public Operator {
                                return golden::RowPlace{0, row / heads - own.begin, row % heads};
                            }};
         scores_.describe(view, [sequence = requests_.sequence(request)](int64_t) { return sequence; });
-        view.bias_name = "ALiBi";
         view.page_size = cache_.geometry().size;
         return sample_paged(cache_, inputs, rank, request, std::move(view), kept);
     }
@@ -214,6 +214,7 @@ class PagedAttention final : public Operator {
         problem.q_len = sequence.queries.size();
         problem.kv_len = std::max<int64_t>(sequence.keys.size(), 1);
         scores_.attach(inputs, rank, problem);
+        problem.sinks_in_lse = !lse_ || lse_->with_sinks;
         problem.q = [this, read = inputs.reader("q", rank), first = requests_.queries_of(request).begin](
                         int64_t /*batch*/, int64_t query, int64_t head, std::span<float> row) {
             read(((first + query) * heads_.heads + head) * heads_.dim, row);
@@ -240,7 +241,8 @@ class PagedAttention final : public Operator {
         if (problem.arithmetic.rounded_cache) {
             rounded = attend({reading.geometry, reading.pages, reading.k_gain, reading.v_gain, heads_.dtype});
         }
-        reading.k_gain = std::exp2(std::ilogb(cache_.k_scale()));
+        // A replay rounds with the scores' own scale, so it needs the keys as they are.
+        if (!problem.arithmetic.replay) reading.k_gain = std::exp2(std::ilogb(cache_.k_scale()));
         reading.v_gain = std::exp2(std::ilogb(cache_.v_scale()));
         problem.scale *= cache_.k_scale() / reading.k_gain;
         golden::AttentionGolden golden = attend(reading);
@@ -278,7 +280,7 @@ OperatorType paged_attention_type() {
             .summary = "attention over a cache of pages: mixed prefill and decode, fp8 and MLA",
             .keys = keys,
             .opt_in_keys = {"v_head_dim", "v_in_k", "kv_format", "causal_align", "chunk", "sinks", "alibi_slopes",
-                            "lse_base", "lse_empty"},
+                            "lse_base", "lse_empty", "lse_sinks"},
             .tensor_keys = {"sinks", "alibi_slopes", "heads", "kv_heads", "head_dim", "page_size", "pages",
                             "shared_pages", "first_page", "sample_rows"},
             .inputs = {"q", kKeyCache, kBlockTable},

@@ -13,11 +13,10 @@ constexpr int64_t kMostPages = int64_t{1} << 24;  // inputs pass through fp32, w
 constexpr int64_t kSparePages = 2;
 
 double read_scale(Keys& keys, const char* key, bool quantized) {
-    if (!quantized) {
-        if (keys.has(key))
-            keys.fail(key, "{} is given, but the cache is not quantized; set kv_format, or leave it out", key);
-        return 1;
+    if (!quantized && keys.has(key)) {
+        keys.fail(key, "{} is given, but the cache is not quantized; set kv_format, or leave it out", key);
     }
+    if (!quantized) return 1;
     const double scale = keys.real(key, 1);
     if (!(scale >= 1e-12 && scale <= 1e12)) keys.fail(key, "{} must be from 1e-12 to 1e12, not {}", key, scale);
     return round_to(DType::Fp32, scale);
@@ -83,10 +82,16 @@ void PagedCache::read_format(const Description& description) {
                                                        : "give fp8_e4m3 or fp8_e5m2 as that type, and set kv_format");
         }
     }
-    if (!generated_) description.files.assume_type(kBlockTable, DType::Int32, DType::Int32);
+    // A raw table must declare its type: one of int64 reads as a valid one of int32 that is twice as wide.
+    if (!generated_) description.files.assume_type(kBlockTable, DType::Int32, std::nullopt);
     k_scale_ = read_scale(keys, "k_scale", quantized);
-    // With one cache, one scale is the rule.
-    v_scale_ = v_in_k_ && !keys.has("v_scale") ? k_scale_ : read_scale(keys, "v_scale", quantized);
+    v_scale_ = read_scale(keys, "v_scale", quantized);
+    if (!v_in_k_ || !quantized) return;
+    if (keys.has("v_scale") && v_scale_ != k_scale_) {
+        warnings_.emplace_back("v_scale is not used: with v_in_k the values are part of the keys, and have k_scale");
+    }
+    v_scale_ = k_scale_;
+    keys.note("v_scale", *keys.resolved().find("k_scale"));
 }
 
 void PagedCache::read_geometry(const Description& description) {
@@ -96,6 +101,11 @@ void PagedCache::read_geometry(const Description& description) {
                         "head_dim"};
     const auto q = description.file_shape("q", {"tokens", "heads", "head_dim"});
     const auto k = description.file_shape(kKeyCache, axes);
+    const auto divides_heads = [&](size_t axis) { return !q[1] || !k[axis] || *q[1] % *k[axis] == 0; };
+    if (!divides_heads(heads_first ? 1 : 2) && divides_heads(heads_first ? 2 : 1)) {
+        keys.fail("kv_layout", "as {}, k_cache has {} KV heads, which do not divide the {} of q; is kv_layout \"{}\"?",
+                  heads_first ? "HND" : "NHD", *k[heads_first ? 1 : 2], *q[1], heads_first ? "NHD" : "HND");
+    }
     heads_ = Heads::read(description, Heads::FromFiles{q[1], k[heads_first ? 1 : 2], q[2]}, 4);
     heads_.read_v_dim(description, description.file_shape(kValueCache, axes)[3]);
     if (v_in_k_ && heads_.v_dim > heads_.dim) {

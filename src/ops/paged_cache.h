@@ -49,6 +49,7 @@ class PagedCache {
     double k_scale() const { return k_scale_; }
     double v_scale() const { return v_scale_; }
     bool generated() const { return generated_; }
+    const Names& warnings() const { return warnings_; }
     const std::vector<InputSpec>& inputs() const { return inputs_; }
 
     // Refuses a page that does not exist, and a value in a slot that is in use which the cache cannot hold.
@@ -83,6 +84,7 @@ class PagedCache {
     int64_t shared_pages_ = 0;
     int64_t first_page_ = 0;
     std::vector<InputSpec> inputs_;
+    Names warnings_;
 };
 
 }  // namespace rankcheck

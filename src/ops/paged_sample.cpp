@@ -156,6 +156,8 @@ class PagedSample final : public RowSample {
         add("v_scale is not applied", reading_.k_gain, 1);
         add("neither k_scale nor v_scale is applied", 1, 1);
         add("k_scale and v_scale are swapped", reading_.v_gain, reading_.k_gain);
+        add("the values are multiplied by k_scale", reading_.k_gain, reading_.k_gain);
+        add("the keys are multiplied by v_scale", reading_.v_gain, reading_.v_gain);
         if (!kernels::is_fp8(cache_.format())) return;
         for (const double gain : {2.0, 0.5}) {
             add(gain > 1 ? "the codes are read as twice their values, as if fnuz and OCP's fp8 were mixed up"
@@ -175,6 +177,10 @@ class PagedSample final : public RowSample {
             all.emplace_back("the table is ignored: a request's pages are taken to follow its first", reading_).second;
         std::iota(in_order.pages.begin(), in_order.pages.end(), reading_.pages[0]);
         for (int64_t& page : in_order.pages) page %= geometry.pages;
+
+        if (CacheReading of_first = cache_.reading(inputs_, rank_, 0); of_first.pages.size() >= reading_.pages.size()) {
+            all.emplace_back("the request reads the first request's row of the table", std::move(of_first));
+        }
 
         if (geometry.pages * geometry.size * view_.problem.head_dim > kMostSearchedValues) return;
         CacheReading every_page = reading_;

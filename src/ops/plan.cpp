@@ -157,10 +157,12 @@ Inputs Plan::inputs(uint64_t seed, int job_rank) const {
 }
 
 Names Plan::check_inputs(int job_rank) const {
-    if (source_.inputs.items.empty()) return {};
-    const Inputs all = inputs(0, job_rank);
-    Names notes = all.check_files(job_rank % ranks_);
-    op_->check_inputs(all, job_rank % ranks_);
+    Names notes = op_->warnings();
+    if (!source_.inputs.items.empty()) {
+        const Inputs all = inputs(0, job_rank);
+        notes = concatenated({notes, all.check_files(job_rank % ranks_)});
+        op_->check_inputs(all, job_rank % ranks_);
+    }
     for (std::string& note : notes) note = fmt::format("{}: {}", source_.subject(), note);
     return notes;
 }

@@ -57,8 +57,8 @@ class Plan {
     // Of the group that holds a rank of the job. They refer to this plan.
     Inputs inputs(uint64_t seed, int job_rank) const;
 
-    // Reads one rank's files through, and refuses what is wrong with them. Returns a warning for each input
-    // whose values are changed by rounding.
+    // Reads one rank's files through, and refuses what is wrong with them. Returns the operator's warnings, and one for
+    // each input whose values are changed by rounding.
     Names check_inputs(int job_rank) const;
 
     Expectations expect(const Inputs& inputs, int rank) const { return expect(inputs, rank, arithmetic_); }

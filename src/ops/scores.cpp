@@ -112,6 +112,8 @@ void Scores::attach(const Inputs& inputs, int rank, golden::AttentionProblem& pr
 void Scores::describe(AttentionView& view, std::function<golden::Sequence(int64_t query)> sequence_of) const {
     view.top_left = sight_.top_left;
     view.chunk = sight_.chunk;
+    view.only_alibi = has_alibi_;
+    if (has_alibi_) view.bias_name = "ALiBi";
     golden::Sight realigned = sight_;
     realigned.top_left = !realigned.top_left;
     view.realigned_span = [realigned, sequence_of = std::move(sequence_of)](int64_t query) {

@@ -28,7 +28,7 @@ class Scores {
     void attach(Execution& execution, kernels::AttentionArgs& args) const;
     void attach(const Inputs& inputs, int rank, golden::AttentionProblem& problem) const;  // all but ALiBi
 
-    // Tells the search for a mistake about the alignment and the chunks.
+    // Tells the search for a mistake about the alignment, the chunks and ALiBi.
     void describe(AttentionView& view, std::function<golden::Sequence(int64_t query)> sequence_of) const;
 
     std::vector<float> alibi_slopes(const Inputs& inputs, int rank) const;  // empty without ALiBi

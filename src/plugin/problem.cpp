@@ -45,10 +45,10 @@ Shape row_major_strides(const Shape& shape) {
 
 }  // namespace
 
-PluginProblem::PluginProblem(const Plan& plan, const PluginSite& site, const Excerpt* excerpt)
-    : resolved_(plan.resolved()), group_(site.group) {
-    if (excerpt != nullptr) {
-        for (const Value& key : excerpt->keys.items) resolved_.set(key.key, key);
+PluginProblem::PluginProblem(const Plan& plan, const PluginSite& site, const Excerpt* excerpt) : group_(site.group) {
+    for (const Value& key : plan.resolved().items) {
+        const Value* own = excerpt != nullptr ? excerpt->keys.find(key.key) : nullptr;
+        resolved_.items.push_back(own != nullptr ? *own : key);
     }
     keys_ = value(resolved_);
     const Operator& op = plan.op();
@@ -63,8 +63,8 @@ PluginProblem::PluginProblem(const Plan& plan, const PluginSite& site, const Exc
         inputs_.push_back(tensor(spec.name, spec.dtype, shape, op.strides(spec.name), bytes));
     }
     for (const OutputSpec& output : excerpt != nullptr ? excerpt->outputs : op.outputs(site.rank)) {
-        if (!output.of_excerpts)
-            outputs_.push_back(tensor(output.name, output.dtype, output.shape, {}, output.bytes()));
+        if (output.of_excerpts) continue;
+        outputs_.push_back(tensor(output.name, output.dtype, output.shape, {}, output.bytes()));
     }
     for (int rank = 0; rank < plan.ranks(); ++rank) {
         rows_.push_back(excerpt != nullptr ? inputs_[0].shape[0] : op.inputs(rank).front().shape.front());

@@ -90,6 +90,7 @@ class Drawer(random.Random):
         keys |= self.sometimes(
             0.6, lse=True, **self.sometimes(0.3, lse_base=2, lse_empty=self.choice([0, float("inf")]))
         )
+        keys |= self.sometimes(0.3 * ("lse" in keys), lse_sinks=False)
         keys |= self.sometimes(0.2, sinks=True) | self.sometimes(0.2, alibi_slopes=True)
         keys |= self.sometimes(0.15, chunk=self.size(90)) | self.sometimes(0.03, head_dim=self.randint(257, 576))
         return keys | self.sometimes(0.25, v_head_dim=self.choice([self.size(576), 8 * self.randint(1, 16)]))

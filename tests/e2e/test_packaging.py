@@ -52,7 +52,7 @@ def test_the_bundle_runs_with_the_systems_mpi_and_hdf5_hidden(rc, bundle):
             [[ ! -f $path ]] || mount --bind /dev/null "$path"
         done
         # A component of another PMIx, which the bundle must not try to load.
-        for path in /usr/lib/*/pmix2; do mkdir -p "$path/lib/pmix" && : >"$path/lib/pmix/pmix_mca_pcompress_zlib.so"; done
+        for path in /usr/lib/*/pmix2; do install -D /dev/null "$path/lib/pmix/pmix_mca_pcompress_zlib.so"; done
         ! "$2" --version && exec "$1/bin/mpirun" -n 4 rankcheck run smoke --backend cpu --out out"""
     run = rc.start(
         [*unshare, "bash", "-c", script, "-", bundle, *rc.words()], rc.folder / "out", {"NCCL_HOME": "/nowhere"}

@@ -82,6 +82,7 @@ def test_a_bad_value_is_refused_with_its_request_and_place(rc, name, place, valu
         (FP8 | {"v_scale": 0}, "v_scale must be from 1e-12 to 1e12"),
         ({"kv_format": "int8"}, "unknown kv_format 'int8'"),
         ({"v_in_k": True}, "the inputs have v_cache, but v_in_k takes the values from k_cache"),
+        ({"kv_layout": "HND"}, 'k_cache has 4 KV heads, which do not divide the 2 of q; is kv_layout "NHD"?'),
         ({"page_size": 16}, "page_size is 16, but the inputs make it 4"),
         ({"shared_pages": 1}, "block_table comes from a file"),
     ],
@@ -96,6 +97,27 @@ def test_a_cache_that_is_missing_or_of_raw_bytes_is_refused(rc):
     rc.on("cpu", "run", files.case()).refused("k_cache but not v_cache")
     files.k_cache = np.ones(files.k_cache.shape, "u1")
     rc.on("cpu", "run", files.case(v_in_k=True, kv_format="fp8_e4m3")).refused("k_cache holds uint8")
+
+
+def test_a_raw_table_must_state_its_type(rc):
+    files = Files(rc)
+    cases = files.case()
+    files.block_table.astype("i8").tofile(rc.folder / "table.bin")
+    text = cases.read_text()
+    cases.write_text(text.replace("block_table.npy", "table.bin"))
+    rc.on("cpu", "run", cases).refused("block_table", "dtype")
+    cases.write_text(text.replace('"block_table.npy"', '{file = "table.bin", dtype = "int64"}'))
+    np.testing.assert_allclose(rc.on("cpu", "run", cases).expect(0).dataset("a", 0, "/golden/out"), files.answer())
+
+
+def test_values_that_lie_in_the_keys_have_their_scale(rc):
+    files = Files(rc)
+    files.v_cache = files.k_cache
+    answer = files.answer(0.3, 0.3)
+    del files.v_cache
+    run = rc.on("cpu", "run", files.case(v_in_k=True, kv_format="fp8_e4m3", k_scale=0.3, v_scale=2)).expect(0)
+    np.testing.assert_allclose(run.dataset("a", 0, "/golden/out"), answer, rtol=1e-12)
+    assert "v_scale is not used" in run.stdout + run.stderr
 
 
 def test_generated_pages_are_shuffled_and_shared_with_nan_in_every_unused_slot(rc):

@@ -49,7 +49,7 @@ def test_flex_attention_passes(case):
         (dict(sinks=SINKS * 48**-0.5), "the sink is scaled like a score"),
         (dict(slopes=SLOPES * 0), "ALiBi is ignored"),
         (dict(slopes=SLOPES * 48**-0.5), "ALiBi is added before the scale"),
-        (dict(slopes=SLOPES[[0, 1, 0, 1]]), "heads 2-3"),
+        (dict(slopes=SLOPES[[0, 1, 0, 1]]), "ALiBi has other slopes"),
         (dict(sliding=True), "a sliding window as long as a chunk"),
         (dict(shift=0), ""),
     ],
@@ -77,6 +77,14 @@ def test_other_conventions_of_the_lse(base, gain, empty):
     golden = rankcheck.golden("attention", q=q, k=k, v=v, causal=True, lse=True, lse_base=base, lse_empty=empty)
     golden.assert_right(out, (lse * gain).masked_fill(lse.isinf(), empty))
     assert not golden.check(out, lse * gain)
+
+
+def test_an_lse_that_leaves_the_sink_out():
+    q, k, v = (torch.randn(1, length, 4, 32).half() for length in (20, 9, 9))
+    (out, with_sinks), (_, keys_alone) = (attention(q, k, v, causal=True, sinks=each) for each in (SINKS, None))
+    golden = rankcheck.golden("attention", q=q, k=k, v=v, causal=True, sinks=SINKS, lse=True, lse_sinks=False)
+    golden.assert_right(out, keys_alone)
+    assert not golden.check(out, with_sinks)
 
 
 @pytest.mark.parametrize(

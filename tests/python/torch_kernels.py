@@ -39,8 +39,9 @@ def paged_attention(q, k_cache, block_table, kv_lens, v_cache=None, q_lens=None,
     """Gathers each request's keys. With `rounds`, a code times its scale is rounded to the type of q."""
     if v_cache is None:
         v_cache = k_cache[..., : options.get("v_head_dim")]
-    k_scale = options.get("k_scale", 1.0)
-    scales = torch.tensor([k_scale, options.get("v_scale", k_scale if options.get("v_in_k") else 1.0)])
+    scales = torch.tensor(
+        [options.get(key, 1.0) for key in ("k_scale", "k_scale" if options.get("v_in_k") else "v_scale")]
+    )
 
     def gather(cache, scale, pages, length):
         by_slot = cache.float().transpose(1, 2) if options.get("kv_layout") == "HND" else cache.float()

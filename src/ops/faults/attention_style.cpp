@@ -102,10 +102,8 @@ float attend_to_part(const AttentionStyle& style, const AttentionValues& in, con
     return top + std::log(unrounded_sum);
 }
 
-}  // namespace
-
-float attend_in_style(const AttentionStyle& style, const AttentionValues& in, int batch, int query, int head,
-                      std::span<float> out) {
+float attend_row(const AttentionStyle& style, const AttentionValues& in, int batch, int query, int head,
+                 std::span<float> out) {
     std::vector<float> scores = scores_in_style(style, in, batch, query, head);
     const float* values = in.v.data() + in.args.v_strides.at(batch, 0, in.args.kv_head(head));
     if (style.narrow_parts == 1) return stated_lse(in.args, attend_to_part(style, in, values, 0, scores, out));
@@ -122,6 +120,20 @@ float attend_in_style(const AttentionStyle& style, const AttentionValues& in, in
         lse = std::max(lse, own) + std::log1p(std::exp(-std::abs(lse - own)));
     }
     return stated_lse(in.args, lse);
+}
+
+}  // namespace
+
+float attend_in_style(const AttentionStyle& style, const AttentionValues& in, int batch, int query, int head,
+                      std::span<float> out) {
+    if (!in.sinks.empty() && !in.args.sinks_in_lse) {
+        AttentionStyle keys_alone = style;
+        keys_alone.sink_count = 0;
+        const float lse = attend_row(keys_alone, in, batch, query, head, out);
+        attend_row(style, in, batch, query, head, out);
+        return lse;
+    }
+    return attend_row(style, in, batch, query, head, out);
 }
 
 }  // namespace rankcheck

@@ -141,7 +141,7 @@ def served_keys(case):
         made |= {"cu_seqlens": [0, queries, queries + 3], "cu_seqlens_k": [0, keys, keys + 2]}
     if "requests" in case:
         made |= dict(zip(("q_lens", "kv_lens"), REQUESTS[case["requests"]])) | {"v_in_k": case["heads"] == "576/512"}
-        made |= {"k_scale": 0.02, "v_scale": 0.03} if case["kv_format"] else {}
+        made |= {"k_scale": 0.02, "v_scale": None if made["v_in_k"] else 0.03} if case["kv_format"] else {}
     return {name: value for name, value in made.items() if value}
 
 
