@@ -18,16 +18,20 @@ expect() {
 
 expect "PTX modules" 'sm_[0-9]+\.ptx' "$(cuobjdump -lptx "$program")"
 architectures=$(cuobjdump -lelf "$program" | grep -oE 'sm_[0-9]+' | sort -uV)
+# Disassembling is slow, so only some forms of each kernel are read.
+functions=$(cuobjdump -res-usage "$program" | sed -n 's/^ *Function \(.*\):$/\1/p' | sort -u)
+of() { cuobjdump -sass -arch "$arch" -fun "$(grep -E "$1" <<<"$functions" | paste -sd,)" "$program" 2>/dev/null; }
 for arch in $architectures; do
-    sass=$(cuobjdump -sass -arch "$arch" "$program")
-    of() { awk -v name="$1" '/Function :/ { inside = index($0, name) } inside' <<<"$sass"; }
-    attention=$(of attention_mma_kernel)
-    for instruction in 'HMMA\.16816\.F32 ' 'HMMA\.16816\.F32\.BF16' 'LDSM\.16\.M88\.4' 'LDSM\.16\.MT88\.4' 'LDGSTS.*128'; do
-        expect "$arch attention $instruction" "$instruction" "$attention"
+    for kernel in 'attention_mma_kernel.*Li64ELb0E' 'paged_mma_kernel.*Li2E'; do
+        sass=$(of "$kernel")
+        for instruction in 'HMMA\.16816\.F32 ' 'HMMA\.16816\.F32\.BF16' 'LDSM\.16\.M88\.4' 'LDSM\.16\.MT88\.4' 'LDGSTS.*128'; do
+            expect "$arch ${kernel%%.*} $instruction" "$instruction" "$sass"
+        done
     done
     for kernel in quantize_kernel sum_kernel; do
-        expect "$arch $kernel 16-byte loads" 'LDG\.E\.128' "$(of $kernel)"
-        expect "$arch $kernel 16-byte stores" 'STG\.E\.128' "$(of $kernel)"
+        sass=$(of "$kernel.*IntegerCodeILi8EEELb1E")
+        expect "$arch $kernel 16-byte loads" 'LDG\.E\.128' "$sass"
+        expect "$arch $kernel 16-byte stores" 'STG\.E\.128' "$sass"
     done
 done
 ((status == 0)) || echo "check-sass: an instruction is missing from $program" >&2

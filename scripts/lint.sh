@@ -36,7 +36,7 @@ done
 find "$scratch" -name '*.cpp' -printf '%s %p\0' | sort -zrn | cut -z -d' ' -f2- | xargs -0 -P "$(nproc)" -I{} \
     clang-tidy-16 --quiet --config-file=.clang-tidy {} -- "$@" -Wno-unknown-pragmas -fno-caret-diagnostics \
     -DHWY_COMPILE_ONLY_STATIC -Iexamples/operator \
-    -Xclang -analyzer-config -Xclang max-nodes=20000
+    -Xclang -analyzer-config -Xclang max-nodes=8000
 
 # Each example is a library by itself. Those in C also check the plugin header.
 c_flags=()

@@ -87,7 +87,7 @@ struct Pack {
             if constexpr (kWide) {
                 uint4 vector;
                 memcpy(&vector, elements, sizeof vector);
-                *reinterpret_cast<uint4*>(target + i) = vector;
+                store_vector(target + i, vector);
             } else if (i < count) {
                 target[i] = elements[0];
             }
