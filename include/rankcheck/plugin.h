@@ -84,7 +84,8 @@ typedef struct rankcheck_problem {
 
     int32_t rank; /* in the case's group */
     int32_t ranks;
-    const int64_t* rows;  /* for each rank of the group, the first extent of its first input */
+    const int64_t*
+        rows; /* for each rank of the group, the first extent of its first input, after the batch of Ulysses */
     const void* mpi_comm; /* points to the group's MPI_Comm */
     void* nccl_comm;      /* is the group's ncclComm_t; null where the transport is MPI */
 

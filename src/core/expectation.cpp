@@ -18,6 +18,13 @@ Shape Expectation::golden_shape() const {
     return result;
 }
 
+void Expectation::append(Expectation& next) {
+    for (const int64_t row : next.row_of) row_of.push_back(row < 0 ? row : row + std::ssize(exact) / row_width);
+    for (size_t i = 0; i < terms().size(); ++i) {
+        terms()[i]->insert(terms()[i]->end(), next.terms()[i]->begin(), next.terms()[i]->end());
+    }
+}
+
 void Expectation::map_single_rows() {
     std::vector<int64_t> single(elements(shape) / row_length);
     for (int64_t row = 0; row < std::ssize(single); ++row) {

@@ -77,6 +77,9 @@ struct Expectation {
     // Makes the row map one of rows of `row_length`, so that single ones can be moved or left out.
     void map_single_rows();
 
+    // Adds the terms and the row map of the rows that follow. The shape is left to the caller.
+    void append(Expectation& next);
+
     std::array<std::vector<double>*, 7> terms() { return {&exact, &model, &bound, &drift, &noise, &freedom, &kin}; }
     const std::vector<double>& reference() const { return model.empty() ? exact : model; }
 };

@@ -84,11 +84,13 @@ std::string InputFiles::first_shapeless() const {
 
 Shape InputFiles::shape(const std::string& name, int rank, const Names& axes) const {
     const StoredTensor& file = get(name, rank);
-    if (file.shape().size() != axes.size()) {
+    Names all = leading_axes_;
+    all.insert(all.end(), axes.begin(), axes.end());
+    if (file.shape().size() != all.size()) {
         keys_.fail(name, "input {}: {} has shape {}, but must be [{}]", name, printable(file.name()),
-                   to_string(file.shape()), boost::join(axes, ", "));
+                   to_string(file.shape()), boost::join(all, ", "));
     }
-    return file.shape();
+    return {file.shape().begin() + std::ssize(leading_axes_), file.shape().end()};
 }
 
 }  // namespace rankcheck

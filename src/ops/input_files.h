@@ -44,6 +44,9 @@ class InputFiles {
     // The shape of a file that must have one extent for each of `axes`, such as "[bs, hidden]".
     Shape shape(const std::string& name, int rank, const Names& axes) const;
 
+    // From now on shape() wants this axis in front of those that it is given, and leaves it out.
+    void expect_leading_axis(const std::string& axis) { leading_axes_ = {axis}; }
+
   private:
     // Gives an Error of `step` the input's name and line.
     void for_input(const std::string& name, const std::function<void()>& step) const;
@@ -51,6 +54,7 @@ class InputFiles {
     Value inputs_;
     Keys keys_;
     TensorReader reader_;
+    Names leading_axes_;
     std::map<std::string, TensorHints> hints_;
     mutable std::mutex mutex_;
     mutable std::map<std::string, std::unique_ptr<StoredTensor>> opened_;

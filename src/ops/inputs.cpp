@@ -81,6 +81,12 @@ Inputs::Inputs(const SpecsOf& specs_of, int ranks, const InputFiles& files, uint
     for (int rank = 0; rank < ranks; ++rank) specs_.push_back(specs_of(rank));
 }
 
+Inputs Inputs::of_entry(int64_t entry, const SpecsOf& specs_of) const {
+    Inputs own(specs_of, static_cast<int>(specs_.size()), files_, seed_, first_rank_ + rank_shift(entry));
+    own.entry_ = entry;
+    return own;
+}
+
 const InputSpec& Inputs::spec(std::string_view name, int rank) const {
     for (const InputSpec& each : specs_[rank]) {
         if (each.name == name) return each;
@@ -104,6 +110,7 @@ Inputs::Reader Inputs::reader(std::string_view name, int rank) const {
 
 void Inputs::read_from(const InputSpec& input, const StoredTensor* file, int rank, int64_t offset,
                        std::span<float> values) const {
+    if (file != nullptr && entry_ > 0) offset += entry_ * elements(input.shape);
     alignas(64) std::array<double, kPiece> buffer;
     for (int64_t done = 0; done < std::ssize(values); done += kPiece) {
         const std::span<double> raw = std::span(buffer).first(std::min(kPiece, std::ssize(values) - done));

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "core/rank_pattern.h"
 #include "core/tensor.h"
 #include "ops/input_files.h"
 
@@ -63,6 +64,12 @@ class Inputs {
 
     Inputs(const SpecsOf& specs_of, int ranks, const InputFiles& files, uint64_t seed, int first_rank);
 
+    // One entry of a leading batch axis, which the specs of `specs_of` lack.
+    Inputs of_entry(int64_t entry, const SpecsOf& specs_of) const;
+    // An entry is generated as if by other ranks, beyond those of any job. So even data that ignores the seed differs.
+    static int rank_shift(int64_t entry) { return static_cast<int>(entry) * (kMostRanks + 1); }
+    static constexpr int64_t kMostEntries = 512;
+
     const std::vector<InputSpec>& specs(int rank) const { return specs_[rank]; }
     uint64_t seed() const { return seed_; }
     const InputSpec& spec(std::string_view name, int rank) const;
@@ -92,6 +99,7 @@ class Inputs {
     const InputFiles& files_;
     uint64_t seed_;
     int first_rank_;
+    int64_t entry_ = 0;
 };
 
 }  // namespace rankcheck

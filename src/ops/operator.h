@@ -53,12 +53,17 @@ class Operator : public Implementation {
     virtual Expectations expect(const Inputs& inputs, int rank, const golden::Arithmetic& arithmetic) const = 0;
     virtual Work work(int rank) const = 0;
 
+    // The first extent of the first input, after any batch axis that the key `batch` adds.
+    virtual int64_t rows(int rank) const { return inputs(rank).front().shape.front(); }
+
     // The strides of an input on the device, in elements. Empty for row-major.
     virtual Shape strides(std::string_view /*input*/) const { return {}; }
 
     // Where the ranks of a group need the same golden rows, each computes a part. The terms of all `count` parts are
     // then joined end to end, and expect_from makes any rank's golden of them.
     virtual bool splits_golden() const { return false; }
+    // Under a batch axis, a part must be an even_part of so many pieces of equal size, such as heads.
+    virtual int64_t golden_pieces() const { return 1; }
     virtual Expectations expect_part(const Inputs& /*inputs*/, Part /*part*/,
                                      const golden::Arithmetic& /*arithmetic*/) const {
         could_not_run("the operator splits its golden, but does not define the parts");

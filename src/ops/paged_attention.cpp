@@ -14,12 +14,6 @@ namespace {
 
 constexpr const char* kAloneOutput = "alone";
 
-void append_terms(Expectation& whole, Expectation& part) {
-    const auto into = whole.terms();
-    const auto from = part.terms();
-    for (size_t i = 0; i < into.size(); ++i) into[i]->insert(into[i]->end(), from[i]->begin(), from[i]->end());
-}
-
 Expectation without_batch_axis(Expectation golden) {
     golden.shape.erase(golden.shape.begin());
     golden.axes.erase(golden.axes.begin());
@@ -169,8 +163,8 @@ class PagedAttention final : public Operator {
                 all = std::move(part);
                 continue;
             }
-            append_terms(all.out, part.out);
-            append_terms(all.lse, part.lse);
+            all.out.append(part.out);
+            all.lse.append(part.lse);
         }
         all.out.shape[1] = requests_.queries();
         if (chosen) chosen->spread_over_queries(all.out);

@@ -5,6 +5,7 @@
 
 #include "golden/quantizer.h"
 #include "ops/attention_sample.h"
+#include "ops/batched.h"
 #include "ops/declarations.h"
 #include "ops/heads.h"
 #include "ops/packing.h"
@@ -83,6 +84,7 @@ class UlyssesAttention final : public Operator {
     std::vector<OutputSpec> outputs(int rank) const override {
         return {{kMainOutput, {rows(rank), heads_.heads * heads_.dim}, heads_.dtype}};
     }
+    int64_t rows(int rank) const override { return shards_.of(rank).size() + text_.length; }
     int64_t golden_bytes() const override { return heads_.golden_bytes(tokens()); }
 
     void check_inputs(const Inputs& inputs, int rank) const override {
@@ -147,6 +149,7 @@ class UlyssesAttention final : public Operator {
     }
 
     bool splits_golden() const override { return !rows_.all(); }
+    int64_t golden_pieces() const override { return heads_.heads; }
     bool has_row_map() const override { return !rows_.all(); }
 
     // A part is the chosen rows of some heads, [rows, its heads, D].
@@ -203,7 +206,6 @@ class UlyssesAttention final : public Operator {
     };
 
     int64_t tokens() const { return shards_.total() + text_.length; }
-    int64_t rows(int rank) const { return shards_.of(rank).size() + text_.length; }
     static std::string gathered_name(size_t operand) { return std::string(kOperands[operand]) + " gathered"; }
 
     // The gathered sequence always ends with the padding, so that cu_seqlens can set it apart.
@@ -372,29 +374,33 @@ class UlyssesAttention final : public Operator {
 
 OperatorType ulysses_attention_type() {
     std::vector<KeyHelp> keys = Shards::keys();
+    keys.push_back(batch_key());
     keys.insert(keys.end(), Heads::keys().begin(), Heads::keys().end());
     keys.insert(keys.end(), {{"text_len", "tokens that every rank holds"},
                              {"text_valid", "text tokens before the padding (default: all)"},
                              {"text_first", "the text comes before the image tokens"},
                              {"exchange_format", "none, fp8_e4m3, fp8_e5m2 or int8"}});
     keys.insert(keys.end(), QueryRows::keys().begin(), QueryRows::keys().end());
-    return {.name = "ulysses_attention",
-            .summary = "sequence-parallel attention: exchange, attention, exchange",
-            .communicates = true,
-            .keys = keys,
-            .rival_keys = Shards::length_keys(),
-            .format_key = "exchange_format",
-            .tensor_keys = {"seq_len", "shard_len", "shards", "heads", "kv_heads", "head_dim", "distinct_queries",
-                            "sample_rows"},
-            .inputs = {"q", "k", "v"},
-            .arithmetic = attention_arithmetic_keys(),
-            .make = make_operator<UlyssesAttention>,
-            // Attention takes nearly all of the time.
-            .probe = Heads::probe,
-            .stage_checks = {copy_check(), quantize_check(), sum_check(), attention_check()},
-            .faults = concatenated({copy_faults(), quantizer_faults(), attention_faults()}),
-            .baseline = narrow_attention(),
-            .model = attention_model};
+    return {
+        .name = "ulysses_attention",
+        .summary = "sequence-parallel attention: exchange, attention, exchange",
+        .communicates = true,
+        .keys = keys,
+        .rival_keys = Shards::length_keys(),
+        .format_key = "exchange_format",
+        .opt_in_keys = {"batch"},
+        .tensor_keys = {"batch", "seq_len", "shard_len", "shards", "heads", "kv_heads", "head_dim", "distinct_queries",
+                        "sample_rows"},
+        .inputs = {"q", "k", "v"},
+        .arithmetic = attention_arithmetic_keys(),
+        .make =
+            [](Description& description) { return with_batch_axis(description, "q", make_operator<UlyssesAttention>); },
+        // Attention takes nearly all of the time.
+        .probe = Heads::probe,
+        .stage_checks = {copy_check(), quantize_check(), sum_check(), attention_check()},
+        .faults = concatenated({copy_faults(), quantizer_faults(), attention_faults()}),
+        .baseline = narrow_attention(),
+        .model = attention_model};
 }
 
 }  // namespace rankcheck

@@ -1,6 +1,6 @@
 // Sequence to heads and back. It only moves data, so both trips are compared bit for bit.
 #include "core/parallel.h"
-#include "ops/registry.h"
+#include "ops/batched.h"
 #include "ops/ulysses.h"
 
 namespace rankcheck {
@@ -106,25 +106,29 @@ class UlyssesExchange final : public Operator {
 
 OperatorType ulysses_exchange_type() {
     std::vector<KeyHelp> keys = Shards::keys();
-    keys.insert(keys.end(), {{"heads", "in all; the first ranks get one more"}, {"head_dim", "values in a head"}});
-    return {.name = "ulysses_exchange",
-            .summary = "sequence to heads and back, bit for bit",
-            .communicates = true,
-            .moves_only = true,
-            .keys = keys,
-            .rival_keys = Shards::length_keys(),
-            .tensor_keys = {"seq_len", "shard_len", "shards", "heads", "head_dim"},
-            .inputs = {"x"},
-            .make = make_operator<UlyssesExchange>,
-            .probe =
-                [](int ranks) {
-                    return TimingProbe{"ulysses_exchange",
-                                       {fmt::format("ranks={}", ranks), fmt::format("heads={}", ranks)},
-                                       "shard_len",
-                                       {"head_dim"}};
-                },
-            .stage_checks = {copy_check()},
-            .faults = copy_faults()};
+    keys.insert(keys.end(),
+                {batch_key(), {"heads", "in all; the first ranks get one more"}, {"head_dim", "values in a head"}});
+    return {
+        .name = "ulysses_exchange",
+        .summary = "sequence to heads and back, bit for bit",
+        .communicates = true,
+        .moves_only = true,
+        .keys = keys,
+        .rival_keys = Shards::length_keys(),
+        .opt_in_keys = {"batch"},
+        .tensor_keys = {"batch", "seq_len", "shard_len", "shards", "heads", "head_dim"},
+        .inputs = {"x"},
+        .make =
+            [](Description& description) { return with_batch_axis(description, "x", make_operator<UlyssesExchange>); },
+        .probe =
+            [](int ranks) {
+                return TimingProbe{"ulysses_exchange",
+                                   {fmt::format("ranks={}", ranks), fmt::format("heads={}", ranks)},
+                                   "shard_len",
+                                   {"head_dim"}};
+            },
+        .stage_checks = {copy_check()},
+        .faults = copy_faults()};
 }
 
 }  // namespace rankcheck

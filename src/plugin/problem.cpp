@@ -67,7 +67,7 @@ PluginProblem::PluginProblem(const Plan& plan, const PluginSite& site, const Exc
         outputs_.push_back(tensor(output.name, output.dtype, output.shape, {}, output.bytes()));
     }
     for (int rank = 0; rank < plan.ranks(); ++rank) {
-        rows_.push_back(excerpt != nullptr ? inputs_[0].shape[0] : op.inputs(rank).front().shape.front());
+        rows_.push_back(excerpt != nullptr ? inputs_[0].shape[0] : op.rows(rank));
     }
 
     problem_ = {.op = plan.type().name.c_str(),
