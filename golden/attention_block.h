@@ -45,7 +45,7 @@ struct BlockRow {
     double sum = 0;  // of its weights and its sink's; 0 if it sees nothing
     double sum_of_keys = 0;
     RowResults results;
-    bool needs_plain_loops = false;  // its error terms are beyond fp32's range
+    bool needs_plain_loops = false;  // the vector code cannot give its error terms
 };
 
 // One thread's block, and the memory that it keeps from one block to the next.

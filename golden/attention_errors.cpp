@@ -52,6 +52,23 @@ double mantissa_share_of(const AttentionRow& row) {
     return mantissa_share(weights, sum);
 }
 
+// A sink's logit stands in its bias, but is no bias by position.
+void crowd_before_bias(const AttentionProblem& problem, const AttentionRow& row, DType stored,
+                       std::vector<float>& multiplicity) {
+    std::vector<size_t> keys;
+    for (size_t j = 0; problem.bias && j < row.keys.size(); ++j) {
+        const VisibleKey& key = row.keys[j];
+        if (key.index < problem.kv_len && key.score - row.top_score > std::log(kWeightless)) keys.push_back(j);
+    }
+    if (std::ranges::all_of(keys, [&](size_t j) { return row.keys[j].bias == 0; })) return;
+    std::vector<double> scores;
+    for (const size_t j : keys) scores.push_back(row.keys[j].score - row.keys[j].bias);
+    const std::vector<bool> crowded = crowded_before_bias(scores, stored);
+    for (size_t i = 0; i < keys.size(); ++i) {
+        if (crowded[i]) multiplicity[keys[i]] = kCrowded;
+    }
+}
+
 std::vector<KeyErrors> key_errors(const AttentionProblem& problem, const AttentionRow& row, RowTotals& totals) {
     const DType stored = problem.arithmetic.probabilities.value_or(problem.dtype);
     const double gain = info(stored).bits == 8 ? kFp8Offset * std::exp(row.log_sum) : 1;
@@ -61,7 +78,8 @@ std::vector<KeyErrors> key_errors(const AttentionProblem& problem, const Attenti
     std::vector<double> probabilities;
     probabilities.reserve(row.keys.size());
     for (const VisibleKey& key : row.keys) probabilities.push_back(key.probability * gain);
-    const std::vector<float> multiplicity = multiplicities(probabilities, stored);
+    std::vector<float> multiplicity = multiplicities(probabilities, stored);
+    crowd_before_bias(problem, row, stored, multiplicity);
     const Binning bin_of(stored);
     const double light_u = u * std::sqrt(mantissa_share_of(row));
 

@@ -95,8 +95,17 @@ class BlockErrors {
 
     bool is_weighed(int64_t index) {
         if (index >= std::ssize(block_.rows) || block_.rows[index].sum == 0) return false;
-        block_.rows[index].needs_plain_loops = block_.rows[index].sum_of_keys == 0 || !weigher_.scores_are_tame(index);
+        block_.rows[index].needs_plain_loops =
+            block_.rows[index].sum_of_keys == 0 || !weigher_.scores_are_tame(index) || bias_hides_a_crowd(index);
         return !block_.rows[index].needs_plain_loops;
+    }
+
+    bool bias_hides_a_crowd(int64_t index) const {
+        const auto own = [&](const auto& all) {
+            return std::span(all).subspan(index * block_.pitch, block_.keys.size());
+        };
+        return problem_.bias && may_crowd_before_bias(own(block_.weights), own(block_.bias),
+                                                      problem_.arithmetic.probabilities.value_or(problem_.dtype));
     }
 
     void weigh_row(int64_t index) {

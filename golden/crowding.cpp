@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <functional>
 #include <utility>
 
 namespace rankcheck::golden {
@@ -21,10 +22,11 @@ uint64_t Binning::operator()(double p) const {
     return (std::bit_cast<uint64_t>(p + smallest_normal) >> (52 - mantissa_bits)) - (uint64_t{1} << mantissa_bits);
 }
 
-std::vector<float> multiplicities(std::span<const double> probabilities, DType stored) {
-    const Binning bin_of(stored);
-    std::vector<std::pair<uint64_t, size_t>> sorted(probabilities.size());
-    for (size_t j = 0; j < sorted.size(); ++j) sorted[j] = {bin_of(probabilities[j]), j};
+namespace {
+
+std::vector<float> multiplicities_in(std::span<const double> values, const std::function<uint64_t(double)>& bin_of) {
+    std::vector<std::pair<uint64_t, size_t>> sorted(values.size());
+    for (size_t j = 0; j < sorted.size(); ++j) sorted[j] = {bin_of(values[j]), j};
     std::sort(sorted.begin(), sorted.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
 
     std::vector<float> result(sorted.size());
@@ -40,6 +42,48 @@ std::vector<float> multiplicities(std::span<const double> probabilities, DType s
         for (size_t i = begin; i < end; ++i) result[sorted[i].second] = multiplicity;
     }
     return result;
+}
+
+// Scores that are this near give weights in the same quarter of a step.
+double width_of_score_bin(DType stored) {
+    return unit_roundoff(stored) / 2;
+}
+
+}  // namespace
+
+std::vector<float> multiplicities(std::span<const double> probabilities, DType stored) {
+    return multiplicities_in(probabilities, Binning(stored));
+}
+
+std::vector<bool> crowded_before_bias(std::span<const double> scores, DType stored) {
+    const double top = std::ranges::max(scores);
+    const std::vector<float> found = multiplicities_in(scores, [top, width = width_of_score_bin(stored)](double score) {
+        return static_cast<uint64_t>(std::fmin((top - score) / width + 0.5, 0x1p62));
+    });
+    std::vector<bool> crowded(found.size());
+    for (size_t j = 0; j < found.size(); ++j) crowded[j] = found[j] == kCrowded;
+    return crowded;
+}
+
+bool may_crowd_before_bias(std::span<const double> weights, std::span<const float> bias, DType stored) {
+    constexpr size_t kSampled = 64;
+    constexpr size_t kLeastCrowd = 8;
+    constexpr double kErrorOfBias = 0x1p-13;  // which is kept in fp32
+    const auto weighs = [](double weight) { return weight > kWeightless; };
+    const size_t stride = std::max<size_t>(1, std::ranges::count_if(weights, weighs) / kSampled);
+    std::vector<double> scores;
+    bool biased = false;
+    for (size_t j = 0, seen = 0; j < weights.size(); ++j) {
+        if (!weighs(weights[j]) || seen++ % stride != 0) continue;
+        scores.push_back(std::log(weights[j]) - bias[j]);
+        biased = biased || bias[j] != 0;
+    }
+    std::ranges::sort(scores);
+    const double width = std::max(width_of_score_bin(stored), kErrorOfBias);
+    for (size_t last = kLeastCrowd - 1; biased && last < scores.size(); ++last) {
+        if (scores[last] - scores[last + 1 - kLeastCrowd] <= width) return true;
+    }
+    return false;
 }
 
 int64_t CrowdCounter::count(std::span<const double> weights, std::span<const float> rounded, double sum, DType stored,

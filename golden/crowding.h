@@ -9,7 +9,8 @@
 namespace rankcheck::golden {
 
 constexpr float kCrowded = 0;
-constexpr uint64_t kNeighbours = 16;  // bins on each side that give the local density
+constexpr double kWeightless = 0x1p-60;  // a weight at which a key joins no crowd before the bias
+constexpr uint64_t kNeighbours = 16;     // bins on each side that give the local density
 
 // Bins are numbered as the values of a format with two more bits than `stored` are, subnormals included.
 struct Binning {
@@ -27,6 +28,14 @@ float multiplicity_of(int keys, int near);
 // kCrowded if so many are near it that their errors count as one-sided. Near means in the same quarter of a step of
 // `stored`.
 std::vector<float> multiplicities(std::span<const double> probabilities, DType stored);
+
+// A kernel rounds a weight against its running maximum. Under a bias by position, keys whose scores are equal before
+// the bias lie as far below it in every tile, and so round alike, though their probabilities differ. This finds those
+// that are crowded in that way. `scores` are without the bias.
+std::vector<bool> crowded_before_bias(std::span<const double> scores, DType stored);
+
+// A quick test for the same, on some of a row's keys. It finds a crowd that has an eighth of them or more.
+bool may_crowd_before_bias(std::span<const double> weights, std::span<const float> bias, DType stored);
 
 struct CrowdTable {
     std::vector<int32_t> places;  // of each key in the next two

@@ -13,7 +13,7 @@ def answer_may_vanish(case, row):
     sign, so the values cancel in every channel of a rare row, and of many rows if a scale of 0 makes the weights equal.
     A sink takes all of a row whose scores are far down."""
     cancels = case["data"] == "position" and (float(row["coverage"]) > 0.95 or case.get("scale") == 0)
-    sinks = case.get("sinks") and (case["data"] == "offset_scores" or case.get("alibi_slopes"))
+    sinks = case.get("sinks") and (case["data"] in ("offset_scores", "peaked") or case.get("alibi_slopes"))
     return case["data"] == "subnormal" or cancels or sinks
 
 
@@ -41,3 +41,9 @@ def test_our_kernels(rc, request, backend, ranks):
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_other_right_kernels(rc, request, variant):
     judge_batch(rc, request, "cpu", 3, 100 + VARIANTS.index(variant), "--inject", f"{variant}@all")
+
+
+@pytest.mark.emulator
+def test_equal_scores_under_alibi_round_alike_in_every_tile(rc):
+    case = dict(name="a", op="attention", dtype="fp16", data="position", scale=0, alibi_slopes=True, causal=True)
+    rc.on("cuda", "run", rc.cases(case | dict(heads=1, head_dim=8, q_len=100, kv_len=277))).expect(0)
