@@ -34,13 +34,12 @@ struct UnitTally {
 struct UnitArgs {
     Unit unit;
     const UnitTile* tiles;
-    int count;   // even
+    int count;
     int passes;  // over all the tiles
     int sms;
     UnitTally* tally;
     const uint64_t* expected;  // [count, results]; null to write `witnessed` instead
     uint64_t* witnessed;       // [kWitnesses, count, results], from the first SMs
-    uint32_t zero = 0;         // which no compiler can know
 };
 
 enum class MemoryPattern : uint8_t { Address, WalkingBit, Random };

@@ -61,14 +61,9 @@ __device__ inline float* partial_of(const AttentionArgs& args, Row row, int spli
 
 template <class T>
 __device__ uint32_t pack_pair(float low, float high) {
+    const T pair[2] = {from_float<T>(low), from_float<T>(high)};
     uint32_t word = 0;
-    if constexpr (std::is_same_v<T, __half>) {
-        const __half2 pair = __floats2half2_rn(low, high);
-        memcpy(&word, static_cast<const void*>(&pair), sizeof word);
-    } else {
-        const __nv_bfloat162 pair = __floats2bfloat162_rn(low, high);
-        memcpy(&word, static_cast<const void*>(&pair), sizeof word);
-    }
+    memcpy(&word, pair, sizeof word);
     return word;
 }
 

@@ -14,38 +14,33 @@ constexpr int kMmaThreads = 4 * kWarp;
 constexpr int kChunk = 8;  // elements in 16 bytes
 constexpr float kLn2 = 0.6931471805599453F;
 
-// 64 rows of kDim elements in shared memory. Each is padded by 16 bytes, which spreads the eight rows that ldmatrix
-// reads together over all 32 banks.
+// 64 rows of kDim elements in shared memory. Chunk c of row r is stored at c xor (r % 8), which spreads the eight
+// rows that ldmatrix reads together over all 32 banks.
 template <class T, int kDim>
 struct Tile {
     static constexpr int kChunks = kDim / kChunk;
-    static constexpr int kPitch = (kChunks + 1) * kVectorBytes;
-    static constexpr int kBytes = kTileRows * kPitch;
+    static constexpr size_t kBytes = sizeof(T) * kTileRows * kDim;
 
     std::byte* memory;
 
-    // A block has K and V for each of two stages. Q passes through the second stage, and so does the output.
-    __device__ static Tile keys(int stage) { return {shared_memory() + static_cast<ptrdiff_t>(2 * stage * kBytes)}; }
-    __device__ static Tile values(int stage) { return {keys(stage).memory + kBytes}; }
-    __device__ static Tile queries() { return keys(1); }
+    // The block's tiles are Q, then K and V for each of two stages.
+    __device__ explicit Tile(int index) : memory(shared_memory() + index * kBytes) {}
 
-    __device__ std::byte* chunk(int row, int index) const { return memory + (row * kPitch + index * kVectorBytes); }
+    __device__ std::byte* chunk(int row, int index) const {
+        const int offset = (row * kChunks + (index ^ (row % 8))) * kVectorBytes;
+        return memory + offset;
+    }
 
     // Rows from `rows` on and channels from `dim` on become zeros, and are never read: they may hold NaN.
     __device__ void fetch(const T* source, int64_t row_stride, int rows, int dim) const {
-        constexpr int kRowsAtOnce = kMmaThreads / kChunks;
-        const int own_row = static_cast<int>(threadIdx.x) / kChunks;
-        const int index = static_cast<int>(threadIdx.x) % kChunks;
-        const T* own = source + (own_row * row_stride + int64_t{index} * kChunk);
-        const auto copy_rows = [&](auto whole) {
 #pragma unroll
-            for (int first = 0; first < kTileRows; first += kRowsAtOnce, own += kRowsAtOnce * row_stride) {
-                const int row = first + own_row;
-                const bool present = row < rows && index * kChunk < dim;
-                cp_async(chunk(row, index), whole || present ? own : source, whole || present);
-            }
-        };
-        rows >= kTileRows&& dim == kDim ? copy_rows(std::true_type()) : copy_rows(std::false_type());
+        for (int first = 0; first < kTileRows * kChunks; first += kMmaThreads) {
+            const int row = (first + static_cast<int>(threadIdx.x)) / kChunks;
+            const int index = static_cast<int>(threadIdx.x) % kChunks;
+            const bool present = row < rows && index * kChunk < dim;
+            cp_async(chunk(row, index), present ? source + (row * row_stride + int64_t{index} * kChunk) : source,
+                     present);
+        }
     }
 };
 
@@ -95,29 +90,25 @@ class WarpRows {
         }
 #pragma unroll
         for (int step = 0; step < kDim / 16; ++step) {
-            ldmatrix(q_[step], Shared::queries().chunk(first_row() + lane() % 16, 2 * step + lane() / 16));
+            ldmatrix(q_[step], Shared(0).chunk(first_row() + lane() % 16, 2 * step + lane() / 16));
         }
     }
 
-    // `all_seen` says that every query of the block sees every key of the tile.
-    __device__ void attend(const Shared& k, const Shared& v, int first_key, bool all_seen) {
+    __device__ void attend(const Shared& k, const Shared& v, int first_key) {
         float scores[kTileRows / 8][4] = {};
         multiply_keys(scores, k);
-        if (all_seen && !kMasked) {
 #pragma unroll
-            for (int i = 0; i < kTileRows / 2; ++i) scores[i / 4][i % 4] *= args_.scale * kLog2E;
-        } else {
-            scale_and_mask(scores, 0, first_key);
-            scale_and_mask(scores, 1, first_key);
+        for (int half = 0; half < 2; ++half) {
+            scale_and_mask(scores, half, first_key);
+            exponentiate(scores, half);
         }
-        exponentiate(scores, 0);
-        exponentiate(scores, 1);
         multiply_values(scores, v);
     }
 
     // Stages the output in this warp's rows of the Q tile, so that it can be written 16 bytes at a time.
     __device__ void store() {
-        const Shared staging = Shared::queries();
+        const Shared staging(0);
+        __syncwarp();  // a block that sees no key has met no barrier since it read Q
 #pragma unroll
         for (int half = 0; half < 2; ++half) {
             const float sum = lanes_sum(sum_[half], 4);
@@ -167,13 +158,14 @@ class WarpRows {
     __device__ void scale_and_mask(Scores& scores, int half, int first_key) const {
         const int begin = keys_[half].begin - first_key;
         const int end = keys_[half].end > first_key ? keys_[half].end - first_key : 0;
+        const bool whole_tile = begin <= 0 && end >= kTileRows;
         const ScoredRow scored(args_, work_.batch, int64_t{work_.first_query} + row(half), work_.head,
                                work_.position(row(half)));
 #pragma unroll
         for (int i = 0; i < kTileRows / 4; ++i) {
             float& score = scores[i / 2][2 * half + i % 2];
             const int column = i / 2 * 8 + lane() % 4 * 2 + i % 2;
-            if (column < begin || column >= end) {
+            if (!whole_tile && (column < begin || column >= end)) {
                 score = kHiddenScore;
             } else if constexpr (kMasked) {
                 score = finish_score<T>(args_, score, scored, first_key + column);
@@ -238,36 +230,33 @@ __global__ void __launch_bounds__(kMmaThreads, 2) attention_mma_kernel(Attention
     if (work.queries <= 0) return;
 
     // Tiles that no query of the block can see, as above the causal diagonal, are never fetched.
-    const KeySpan of_first = visible_keys(args, work.keys, work.position(0));
-    const KeySpan of_last = visible_keys(args, work.keys, work.position(work.queries - 1));
-    const int begin = of_first.begin;
-    const int end = of_last.end;
+    const int begin = visible_keys(args, work.keys, work.position(0)).begin;
+    const int end = visible_keys(args, work.keys, work.position(work.queries - 1)).end;
     const int tiles = end > begin ? (end - begin - 1) / kTileRows + 1 : 0;
     const auto fetch_keys = [&](int tile) {
         if (tile >= tiles) return;
         const int first = begin + tile * kTileRows;
         const int kv_head = args.kv_head(work.head);
-        Shared::keys(tile % 2).fetch(as<T>(args.k) + args.k_strides.at(work.batch, first, kv_head),
-                                     args.k_strides.token, end - first, args.head_dim);
-        Shared::values(tile % 2).fetch(as<T>(args.v) + args.v_strides.at(work.batch, first, kv_head),
-                                       args.v_strides.token, end - first, args.value_dim());
+        Shared(1 + tile % 2 * 2)
+            .fetch(as<T>(args.k) + args.k_strides.at(work.batch, first, kv_head), args.k_strides.token, end - first,
+                   args.head_dim);
+        Shared(2 + tile % 2 * 2)
+            .fetch(as<T>(args.v) + args.v_strides.at(work.batch, first, kv_head), args.v_strides.token, end - first,
+                   args.value_dim());
     };
 
-    Shared::queries().fetch(as<T>(args.q) + args.q_strides.at(work.batch, work.first_query, work.head),
-                            args.q_strides.token, work.queries, args.head_dim);
+    Shared(0).fetch(as<T>(args.q) + args.q_strides.at(work.batch, work.first_query, work.head), args.q_strides.token,
+                    work.queries, args.head_dim);
     fetch_keys(0);
     cp_async_commit();
     cp_async_wait<0>();
     __syncthreads();
 
     WarpRows<T, kDim, kMasked> rows(args, work);
-    __syncthreads();  // Q is in registers, and its tile is free
     for (int tile = 0; tile < tiles; ++tile) {
         fetch_keys(tile + 1);
         cp_async_commit();
-        const int first = begin + tile * kTileRows;
-        rows.attend(Shared::keys(tile % 2), Shared::values(tile % 2), first,
-                    first >= of_last.begin && of_first.end - int64_t{first} >= kTileRows);
+        rows.attend(Shared(1 + tile % 2 * 2), Shared(2 + tile % 2 * 2), begin + tile * kTileRows);
         cp_async_wait<0>();
         __syncthreads();  // the next tile has arrived for all, and this one is free to be refilled
     }
@@ -282,7 +271,7 @@ template <class T, int kDim>
 void attend_padded_to(const AttentionArgs& args, void* stream) {
     const bool masked = args.mask_kind != MaskKind::None || args.softcap > 0 || args.alibi_slopes != nullptr;
     launch("attention_mma", masked ? attention_mma_kernel<T, kDim, true> : attention_mma_kernel<T, kDim, false>,
-           static_cast<unsigned>(mma_blocks(args)), kMmaThreads, 4 * Tile<T, kDim>::kBytes, stream, args);
+           static_cast<unsigned>(mma_blocks(args)), kMmaThreads, 5 * Tile<T, kDim>::kBytes, stream, args);
 }
 
 int widest_head(const AttentionArgs& args) {

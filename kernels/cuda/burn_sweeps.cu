@@ -8,8 +8,7 @@ namespace {
 
 constexpr int kSweepThreads = 256;
 constexpr int kWordsPerBlock = 64 * kSweepThreads;
-constexpr int kCheckedRows = 16;  // by one thread
-constexpr int kRowsInFlight = 8;
+constexpr int kCheckedRows = 64;  // by one block
 
 __global__ void burn_memory_kernel(MemoryArgs args) {
     const int64_t begin = int64_t{blockIdx.x} * kWordsPerBlock;
@@ -35,7 +34,7 @@ __global__ void burn_gather_kernel(GatherRowsArgs args) {
     }
 }
 
-// Each thread checks 16 bytes in each of its rows.
+// Each thread checks 16 bytes in each of the block's rows.
 template <class Word>
 __global__ void burn_gemm_check_kernel(GemmCheckArgs args) {
     constexpr int kEach = kVectorBytes / sizeof(Word);
@@ -49,22 +48,15 @@ __global__ void burn_gemm_check_kernel(GemmCheckArgs args) {
     int choices[kEach];
     for (int i = 0; i < kEach; ++i) choices[i] = args.a_choices[thread % across * kEach + i];
     ErrorTally own{};
-    for (int first = first_row; first < first_row + kCheckedRows; first += kRowsInFlight) {
-        Words actual[kRowsInFlight];
-#pragma unroll
-        for (int row = 0; row < kRowsInFlight; ++row) {
-            actual[row] = as<Words>(args.out)[int64_t{first + row} * across + thread % across];
-        }
-#pragma unroll
-        for (int row = 0; row < kRowsInFlight; ++row) {
-            const uint64_t* answers = args.answers + int64_t{args.b_choices[first + row]} * kDistinctRows;
-            for (int i = 0; i < kEach; ++i) {
-                const auto answer = static_cast<Word>(answers[choices[i]]);
-                if (actual[row].at[i] == answer) continue;
-                const Word flips = wrong_bits(actual[row].at[i], answer, args.result != DType::Int32);
-                own.wrong += flips != 0 ? 1 : 0;
-                own.bits |= flips;
-            }
+#pragma unroll 4
+    for (int row = first_row; row < first_row + kCheckedRows; ++row) {
+        const Words actual = as<Words>(args.out)[int64_t{row} * across + thread % across];
+        const uint64_t* answers = args.answers + int64_t{args.b_choices[row]} * kDistinctRows;
+        for (int i = 0; i < kEach; ++i) {
+            const Word flips =
+                wrong_bits(actual.at[i], static_cast<Word>(answers[choices[i]]), args.result != DType::Int32);
+            own.wrong += flips != 0 ? 1 : 0;
+            own.bits |= flips;
         }
     }
     if (own.wrong == 0) return;

@@ -87,30 +87,11 @@ struct Pack {
             if constexpr (kWide) {
                 uint4 vector;
                 memcpy(&vector, elements, sizeof vector);
-                store_vector(target + i, vector);
+                *reinterpret_cast<uint4*>(target + i) = vector;
             } else if (i < count) {
                 target[i] = elements[0];
             }
         }
-    }
-};
-
-// Where a group lies in the values and in the codes.
-struct GroupPlace {
-    int64_t element = 0;
-    int64_t byte = 0;
-    int64_t length = 0;
-};
-
-// Finds groups without dividing where none is short, since a GPU takes longer to divide 64 bits than to move a pack.
-struct GroupFinder {
-    Groups groups;
-    bool all_whole = groups.layout.hidden % groups.layout.group == 0;
-    int64_t group_bytes = groups.layout.bytes_for(groups.layout.group);
-
-    __device__ GroupPlace operator()(int64_t index) const {
-        if (all_whole) return {index * groups.layout.group, index * group_bytes, groups.layout.group};
-        return {groups.element_offset(index), groups.byte_offset(index), groups.length(index)};
     }
 };
 

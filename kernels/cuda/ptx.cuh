@@ -43,13 +43,6 @@ __device__ inline float fast_exp2(float x) {
     return result;
 }
 
-// One store to global memory. Where the branches of several types end in such stores, nvcc joins them and cuts them up.
-__device__ inline void store_vector(void* global, uint4 words) {
-    asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(global), "r"(words.x), "r"(words.y), "r"(words.z),
-                 "r"(words.w)
-                 : "memory");
-}
-
 // Starts a 16-byte copy from global to shared memory, or a fill with zeros where `present` is false.
 __device__ inline void cp_async(void* shared, const void* global, bool present) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(shared)), "l"(global),

@@ -1,5 +1,3 @@
-#include <bit>
-
 #include "kernels/cuda/codes.cuh"
 #include "kernels/cuda/pack.cuh"
 #include "kernels/launch.h"
@@ -12,8 +10,7 @@ constexpr int kQuantizeThreads = 128;
 
 struct QuantizeLaunch {
     QuantizeArgs args;
-    GroupFinder find;
-    int lane_bits;  // 2 to this power of lanes work on each group
+    int lanes;  // how many work on each group; a power of two
 };
 
 // Gives the group's scale, and writes it from one of the lanes.
@@ -36,46 +33,40 @@ template <class Code, bool kWide>
 __global__ void quantize_kernel(QuantizeLaunch launch) {
     using Packed = Pack<Code::kBits, kWide>;
     const QuantizeArgs& args = launch.args;
-    const int lanes = 1 << launch.lane_bits;
-    const int64_t own = int64_t{static_cast<int>(threadIdx.x) & (lanes - 1)} * Packed::kValues;
-    const int64_t step = int64_t{lanes} * Packed::kValues;
-    const int64_t in_warp = threadIdx.x % kWarp >> launch.lane_bits;
+    const int64_t lanes = launch.lanes;
+    const int64_t lane = threadIdx.x % lanes;
+    const int64_t in_warp = threadIdx.x % kWarp / lanes;
     // All lanes of a warp must loop together, since they shuffle. A lane past the last group works on an empty group.
-    for (int64_t group = thread_in_grid() >> launch.lane_bits; group - in_warp < args.groups.count;
-         group += threads_in_grid() >> launch.lane_bits) {
-        const GroupPlace place = group < args.groups.count ? launch.find(group) : GroupPlace{};
-        const auto read = [&](int64_t i) {
-            Packed pack;
-            pack.add_values(args.dtype, args.x, place.element + i, place.length - i);
-            return pack;
-        };
-        // A lane keeps its last pack, which in all but very long groups is its only one.
-        Packed pack;
+    for (int64_t group = thread_in_grid() / lanes; group - in_warp < args.groups.count;
+         group += threads_in_grid() / lanes) {
+        const int64_t length = group < args.groups.count ? args.groups.length(group) : 0;
+        const int64_t first = args.groups.element_offset(group);
         float amax = 0;
-        int64_t i = own;
-        for (; i < place.length; i += step) {
-            pack = read(i);
+        for (int64_t i = lane * Packed::kValues; i < length; i += lanes * Packed::kValues) {
+            Packed pack;
+            pack.add_values(args.dtype, args.x, first + i, length - i);
 #pragma unroll
             for (const float value : pack.values) amax = fmaxf(amax, fabsf(value));
         }
-        const float scale = choose_scale<Code>(args, group, lanes_max(amax, lanes), own == 0 && place.length > 0);
-        for (i -= step; i >= own; i -= step) {
+        const float scale = choose_scale<Code>(args, group, lanes_max(amax, launch.lanes), lane == 0 && length > 0);
+        for (int64_t i = lane * Packed::kValues; i < length; i += lanes * Packed::kValues) {
+            Packed pack;
+            pack.add_values(args.dtype, args.x, first + i, length - i);
 #pragma unroll
             for (int j = 0; j < Packed::kValues; ++j) {
                 pack.set_code(j, Code::encode(fminf(fmaxf(pack.values[j] / scale, -Code::kMax), Code::kMax)));
             }
-            pack.store_codes(args.codes + place.byte + i * Code::kBits / 8);
-            if (i > own) pack = read(i - step);
+            pack.store_codes(args.codes + args.groups.byte_offset(group) + i * Code::kBits / 8);
         }
     }
 }
 
 template <class Code, bool kWide>
 void quantize(const QuantizeArgs& args, void* stream) {
-    const int64_t packs = (args.groups.layout.group - 1) / Pack<Code::kBits, kWide>::kValues + 1;
-    const int lane_bits = std::bit_width(static_cast<unsigned>(std::min<int64_t>(packs, kWarp) - 1));
-    launch("quantize", quantize_kernel<Code, kWide>, blocks_for(args.groups.count, kQuantizeThreads >> lane_bits),
-           kQuantizeThreads, 0, stream, QuantizeLaunch{args, {args.groups}, lane_bits});
+    int lanes = 1;
+    while (lanes < kWarp && lanes * Pack<Code::kBits, kWide>::kValues < args.groups.layout.group) lanes *= 2;
+    launch("quantize", quantize_kernel<Code, kWide>, blocks_for(args.groups.count, kQuantizeThreads / lanes),
+           kQuantizeThreads, 0, stream, QuantizeLaunch{args, lanes});
 }
 
 }  // namespace

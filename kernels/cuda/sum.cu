@@ -8,38 +8,36 @@ namespace {
 
 constexpr int kSumThreads = 256;
 
-struct SumLaunch {
-    SumArgs args;
-    GroupFinder find;
-    int64_t packs;  // in a group
-    int64_t part_bytes;
-};
+template <class Packed>
+__host__ __device__ int64_t packs_per_group(const Groups& groups) {
+    return (groups.layout.group + Packed::kValues - 1) / Packed::kValues;
+}
 
 template <class Code, bool kWide>
-__global__ void sum_kernel(SumLaunch launch) {
+__global__ void sum_kernel(SumArgs args) {
     using Packed = Pack<Code::kBits, kWide>;
-    const SumArgs& args = launch.args;
     const Groups& groups = args.groups;
-    for (int64_t index = thread_in_grid(); index < groups.count * launch.packs; index += threads_in_grid()) {
-        const int64_t group = index / launch.packs;
-        const int64_t offset = (index - group * launch.packs) * Packed::kValues;
-        const GroupPlace place = launch.find(group);
-        const int64_t count = place.length - offset;
+    const int64_t packs = packs_per_group<Packed>(groups);
+    const int64_t part_bytes = groups.code_bytes();
+    for (int64_t index = thread_in_grid(); index < groups.count * packs; index += threads_in_grid()) {
+        const int64_t group = index / packs;
+        const int64_t offset = index % packs * Packed::kValues;
+        const int64_t count = groups.length(group) - offset;
         if (count <= 0) continue;
-        const int64_t byte = place.byte + offset * Code::kBits / 8;
+        const int64_t byte = groups.byte_offset(group) + offset * Code::kBits / 8;
         Packed pack;
         for (int part = 0; part < args.parts; ++part) {
             const int64_t at = part * groups.count + group;
             const float scale = groups.scale_type == DType::Fp32 ? as<float>(args.scales)[at]
                                                                  : decode_e8m0(as<uint8_t>(args.scales)[at]);
-            pack.load_codes(args.codes + part * launch.part_bytes + byte);
+            pack.load_codes(args.codes + part * part_bytes + byte);
 #pragma unroll
             for (int j = 0; j < Packed::kValues; ++j) {
                 // The intrinsics keep nvcc from fusing, so that every device gives the same bits.
                 pack.values[j] = __fadd_rn(pack.values[j], __fmul_rn(Code::decode(pack.code(j)), scale));
             }
         }
-        const int64_t first = place.element + offset;
+        const int64_t first = groups.element_offset(group) + offset;
         if (args.addend != nullptr) pack.add_values(args.addend_dtype, args.addend, first, count);
         pack.store_values(args.dtype, args.out, first, count);
     }
@@ -47,9 +45,8 @@ __global__ void sum_kernel(SumLaunch launch) {
 
 template <class Code, bool kWide>
 void sum(const SumArgs& args, void* stream) {
-    const int64_t packs = (args.groups.layout.group - 1) / Pack<Code::kBits, kWide>::kValues + 1;
-    launch("sum", sum_kernel<Code, kWide>, blocks_for(args.groups.count * packs, kSumThreads), kSumThreads, 0, stream,
-           SumLaunch{args, {args.groups}, packs, args.groups.code_bytes()});
+    const int64_t packs = args.groups.count * packs_per_group<Pack<Code::kBits, kWide>>(args.groups);
+    launch("sum", sum_kernel<Code, kWide>, blocks_for(packs, kSumThreads), kSumThreads, 0, stream, args);
 }
 
 }  // namespace

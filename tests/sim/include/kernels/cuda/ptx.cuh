@@ -83,10 +83,6 @@ using sim::cp_async;
 using sim::cp_async_commit;
 using sim::shared_memory;
 
-inline void store_vector(void* global, uint4 words) {
-    *static_cast<uint4*>(global) = words;
-}
-
 inline float fast_exp2(float x) {
     const float result = std::exp2(x);
     return result < FLT_MIN ? 0 : result;
