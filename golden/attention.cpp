@@ -204,8 +204,9 @@ Expectation attention(const AttentionProblem& problem) {
 }
 
 AttentionGolden attention_with_lse(const AttentionProblem& problem) {
-    if (problem.sinks_in_lse || problem.sinks.empty())
+    if (problem.sinks_in_lse || problem.sinks.empty()) {
         return attention_by(problem, Method::Fastest, Outputs::OutAndLse);
+    }
     AttentionProblem keys_alone = problem;
     keys_alone.sinks.clear();
     return {attention(problem), attention_by(keys_alone, Method::Fastest, Outputs::OutAndLse).lse};

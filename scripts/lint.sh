@@ -30,7 +30,9 @@ for file in "${code[@]}"; do
     folder=${file%/*}
     [[ $file != examples/* ]] || folder=example
     [[ $file != */no_*.cpp ]] || folder=stand-ins
-    echo "#include \"$file\"  // NOLINT(bugprone-suspicious-include)" >>"$scratch/UnifiedSource-${folder//\//-}.cpp"
+    # In a test it would only walk the paths of the assertions, so those get the other checks alone.
+    [[ $folder == tests/* && $folder != tests/sim ]] || folder=UnifiedSource/$folder
+    echo "#include \"$file\"  // NOLINT(bugprone-suspicious-include)" >>"$scratch/${folder//\//-}.cpp"
 done
 # The largest first, so that none is left to run alone at the end.
 find "$scratch" -name '*.cpp' -printf '%s %p\0' | sort -zrn | cut -z -d' ' -f2- | xargs -0 -P "$(nproc)" -I{} \

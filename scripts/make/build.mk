@@ -118,7 +118,7 @@ $(PRECOMPILED).gch: scripts/make/precompiled.h $(HOST_STAMP)
 
 # Under the sanitizers, only the code with long loops is worth the compiler's time. A null pointer faults anyway.
 ifdef SANITIZE
-$(call folder_objects,$(addprefix src-,bench cli comm commands io job perflog plugin report results trial)): \
+$(call folder_objects,$(addprefix src-,bench cli comm commands fleet io job perflog plugin report results trial)): \
     private FIRST_FLAGS := -O0 --param asan-instrumentation-with-call-threshold=0 -fno-sanitize=null,vptr
 endif
 

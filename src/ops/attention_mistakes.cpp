@@ -203,20 +203,18 @@ class MistakeSearch {
     void try_slopes() {
         std::vector<double> gains(rows_.size(), 1);
         std::vector<double> least(rows_.size(), HUGE_VAL);
-        const auto try_around = [&](const std::vector<double>& centres, double factor) {
-            Logic logic{.bias_gains = centres};
-            for (double& gain : logic.bias_gains) gain *= factor;
-            const std::vector<double> out = answer_of(logic).out;
+        const auto try_times = [&](double factor, std::vector<double> tried) {
+            for (double& gain : tried) gain *= factor;
+            const std::vector<double> out = answer_of({.bias_gains = tried}).out;
             const auto left = [&](int64_t i) { return actual_[i] - out[i]; };
             for (int64_t row = 0; row < std::ssize(rows_); ++row) {
                 const double own = inner(row_at(row), left, left);
-                if (own < least[row]) std::tie(least[row], gains[row]) = std::pair(own, logic.bias_gains[row]);
+                if (own < least[row]) std::tie(least[row], gains[row]) = std::pair(own, tried[row]);
             }
         };
-        for (int power = -8; power <= 8; ++power) try_around(std::vector<double>(rows_.size(), 1), std::exp2(power));
+        for (int power = -8; power <= 8; ++power) try_times(std::exp2(power), std::vector<double>(rows_.size(), 1));
         for (int halvings = 1; halvings <= 10; ++halvings) {
-            const std::vector<double> centres = gains;
-            for (const double side : {-1, 1}) try_around(centres, std::exp2(std::ldexp(side, -halvings)));
+            for (const double side : {-1, 1}) try_times(std::exp2(std::ldexp(side, -halvings)), gains);
         }
         if (dim_ < 16 || std::abs(gains[0] - 1) < 0.02) return;
         consider(
@@ -397,8 +395,9 @@ class MistakeSearch {
         const double common =
             inner(all(), golden, [this](int64_t i) { return actual_[i]; }) / inner(all(), golden, golden);
         for (double& value : out) value *= common;
-        if (rows_.size() > 2)
+        if (rows_.size() > 2) {
             weigh(fmt::format("a wrong gain: the worst rows are {:.4g} times the golden", common), out);
+        }
         if (best_.fits) return;
         out = right_.out;
         for (int64_t index = 0; index < std::ssize(rows_); ++index) {

@@ -60,8 +60,15 @@ def test_each_collective_passes_and_its_text_reads_back(rc, backend, name, ranks
     assert len(run.table("bench.csv")) == 4
 
 
-@pytest.mark.sanitized
-@pytest.mark.parametrize("name, ranks", [("all_reduce", 1), ("all_reduce", 7), ("reduce_scatter", 3), ("reduce", 2)])
+@pytest.mark.parametrize(
+    "name, ranks",
+    [
+        ("all_reduce", 1),
+        ("all_reduce", 7),
+        pytest.param("reduce_scatter", 3, marks=pytest.mark.sanitized),
+        ("reduce", 2),
+    ],
+)
 def test_every_type_and_operator_is_exact(rc, backend, name, ranks):
     words = ("-d", "all", "-o", "all", "-r", "all", "-b", "3K", "-e", "3K", "-n", 1, "-w", 0)
     rows = saved(bench(rc, backend, name, *words, env={"RANKCHECK_SIM_CARD": "h100"}, ranks=ranks).expect(0))["results"]

@@ -31,15 +31,14 @@ def test_smoke_reports_every_rank(rc, backend, ranks):
     assert all(float(row["tflop_per_s" if "attention" in row["op"] else "gb_per_s"]) > 0 for row in run.rows)
 
 
-@pytest.mark.sanitized
-@pytest.mark.parametrize("ranks", [1, 2, 3, 5, 8])
+@pytest.mark.parametrize("ranks", [*(pytest.param(each, marks=pytest.mark.sanitized) for each in (1, 3)), 2, 5, 8])
 @pytest.mark.long
 def test_edges(rc, backend, ranks):
     assert set(rc.on(backend, "run", "edges", "--keep", "none", ranks=ranks).expect(0).column("status")) == {"pass"}
 
 
 @pytest.mark.parametrize(
-    "suite", ["acceptance", "quant_allreduce", "ulysses_exchange", "ulysses_attention", "attention", "cdist"]
+    "suite", "acceptance quant_allreduce ulysses_exchange ulysses_attention attention paged_attention cdist".split()
 )
 def test_suite(rc, backend, suite):
     listed = rc("list", suite, out=None).expect(0).stdout.splitlines()
