@@ -15,6 +15,17 @@ namespace rankcheck {
 
 namespace {
 
+// Bulky inputs are left out of the file, or pass through memory at least one entry of their first axis at a time.
+int64_t bytes_needed(const GoldenOptions& options, const Plan& plan, int rank) {
+    const Plan::Footprint needs = plan.footprint(rank);
+    if (!plan.op().has_bulky_inputs() || !options.exports.empty()) return needs.host;
+    int64_t bytes = needs.golden;
+    for (const InputSpec& input : plan.op().inputs(rank % plan.ranks())) {
+        if (plan.stores_input(input.name)) bytes += elements(input.shape) / input.shape[0] * size_of(DType::Fp32);
+    }
+    return bytes;
+}
+
 void write_rank(const GoldenOptions& options, const Plan& plan, const Inputs& inputs, int rank,
                 const Expectations& golden) {
     const std::vector<HostInput> own =
@@ -51,9 +62,7 @@ void write_goldens(Control* control, const GoldenOptions& options) {
             for (const Plan& plan : plans) require_exportable(format, plan);
         }
         for_own_files([&](const Plan& plan, int rank) {
-            const Plan::Footprint needs = plan.footprint(rank);
-            const bool lean = plan.op().has_bulky_inputs() && options.exports.empty();
-            const auto bytes = static_cast<double>(lean ? needs.golden : needs.host);
+            const auto bytes = static_cast<double>(bytes_needed(options, plan, rank));
             require_host_memory(plan, bytes, bytes * workers_here, workers_here);
             for (const std::string& note : plan.check_inputs(rank)) {
                 if (warned.insert(plan.name()).second || rank == 0) {
