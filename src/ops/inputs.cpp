@@ -59,6 +59,18 @@ std::string objection_to(const InputSpec& spec, double value) {
     return std::isfinite(given) ? "" : fmt::format("which is too large for {}", name_of(spec.dtype));
 }
 
+// `raw` is the file's values from `first` on, and `given` what the operator gets of them.
+std::optional<BadValue> first_bad_among(const InputSpec& input, int64_t first, std::span<const double> raw,
+                                        std::span<const float> given) {
+    const bool may_round = input.reading != InputSpec::Reading::Exact;
+    for (int64_t i = 0; i < std::ssize(raw); ++i) {
+        if (std::isfinite(raw[i]) && std::isfinite(given[i]) && (may_round || given[i] == raw[i])) continue;
+        std::string why = objection_to(input, raw[i]);
+        if (!why.empty()) return {{first + i, raw[i], std::move(why)}};
+    }
+    return std::nullopt;
+}
+
 }  // namespace
 
 std::optional<BadValue> first_bad_value(const InputSpec& input, const StoredTensor& file, Range range) {
@@ -67,13 +79,7 @@ std::optional<BadValue> first_bad_value(const InputSpec& input, const StoredTens
     std::vector<float> given(range.size());
     file.read(range.begin, raw);
     give_to_operator(input, raw, given);
-    const bool may_round = input.reading != InputSpec::Reading::Exact;
-    for (int64_t i = 0; i < range.size(); ++i) {
-        if (std::isfinite(raw[i]) && std::isfinite(given[i]) && (may_round || given[i] == raw[i])) continue;
-        std::string why = objection_to(input, raw[i]);
-        if (!why.empty()) return {{range.begin + i, raw[i], std::move(why)}};
-    }
-    return std::nullopt;
+    return first_bad_among(input, range.begin, raw, given);
 }
 
 Inputs::Inputs(const SpecsOf& specs_of, int ranks, const InputFiles& files, uint64_t seed, int first_rank)
@@ -176,7 +182,7 @@ Names Inputs::check_files(int rank) const {
             for (size_t i = 0; i < block.size(); ++i) {
                 changed += std::isfinite(block[i]) && given[i] != block[i] ? 1 : 0;
             }
-            if (const auto bad = first_bad_value(input, file, {offset, offset + std::ssize(block)})) {
+            if (const auto bad = first_bad_among(input, offset, block, given)) {
                 files_.keys().fail(input.name, "input {}: {} holds {} at {}, {}", input.name, printable(file.name()),
                                    bad->value, to_string(coordinates(input.shape, bad->index)), bad->objection);
             }

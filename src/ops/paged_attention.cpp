@@ -129,8 +129,7 @@ class PagedAttention final : public Operator {
         scores_.attach(execution, args);
         const std::byte* schedule = execution.buffer(kOffsetsBuffer);
         const auto attend = [&](const Requests& batch, kernels::AttentionArgs own) {
-            batch.attach(schedule, own);
-            schedule += batch.schedule(heads_.per_kv()).size() * sizeof(int32_t);
+            schedule = batch.attach(schedule, own);
             if (batch.queries() > 0) execution.launch("attention", own);
         };
         kernels::AttentionArgs together = args;

@@ -26,7 +26,7 @@ std::vector<int64_t> read_lengths(Keys& keys, const char* key, const std::vector
     keys.note(key, Value::of_integers(lengths));
     const int64_t total = std::reduce(lengths.begin(), lengths.end());
     if (total == 0) keys.fail(key, "{} adds up to 0, so there is nothing to check", key);
-    if (total > Keys::kLargest) keys.fail(key, "{} adds up to {}, but may to {} at most", key, total, Keys::kLargest);
+    if (total > Keys::kLargest) keys.fail(key, "{} adds up to {}, but the limit is {}", key, total, Keys::kLargest);
     return lengths;
 }
 
@@ -73,12 +73,13 @@ std::vector<int64_t> Requests::schedule(int64_t heads_per_kv) const {
          offsets_of(count(), [&](int64_t i) { return kernels::paged_tiles(q_lens_[i], kv_lens_[i], heads_per_kv); })});
 }
 
-void Requests::attach(const std::byte* copy, kernels::AttentionArgs& args) const {
+const std::byte* Requests::attach(const std::byte* copy, kernels::AttentionArgs& args) const {
+    const std::vector<int64_t> offsets = schedule(args.heads_per_kv);
     args.cu_seqlens = reinterpret_cast<const int32_t*>(copy);
     args.cu_seqlens_k = args.cu_seqlens + count() + 1;
     args.pages.first_partials = args.cu_seqlens_k + count() + 1;
     args.pages.first_tiles = args.pages.first_partials + count() + 1;
-    args.pages.tiles = static_cast<int>(schedule(args.heads_per_kv).back());
+    args.pages.tiles = static_cast<int>(offsets.back());
     args.sequences = static_cast<int>(count());
     args.q_len = static_cast<int>(queries());
     args.kv_len = static_cast<int>(all_keys());
@@ -86,6 +87,7 @@ void Requests::attach(const std::byte* copy, kernels::AttentionArgs& args) const
     for (int64_t i = 0; i < count(); ++i) {
         args.splits = std::max(args.splits, kernels::paged_splits(q_lens_[i], kv_lens_[i]));
     }
+    return copy + offsets.size() * sizeof(int32_t);
 }
 
 int64_t Requests::partials() const {

@@ -27,9 +27,9 @@ class Requests {
     golden::Sequence sequence(int64_t request) const { return {{0, q_lens_[request]}, {0, kv_lens_[request]}}; }
     Requests only(int64_t request) const { return {{q_lens_[request]}, {kv_lens_[request]}}; }
 
-    // What the kernels read to find their work, and how to point a call at a copy of it.
+    // What the kernels read to find their work, and how to point a call at a copy of it, whose end is returned.
     std::vector<int64_t> schedule(int64_t heads_per_kv) const;
-    void attach(const std::byte* copy, kernels::AttentionArgs& args) const;
+    const std::byte* attach(const std::byte* copy, kernels::AttentionArgs& args) const;
 
     // Partial results of one head.
     int64_t partials() const;
