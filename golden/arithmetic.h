@@ -28,21 +28,23 @@ struct Replay {
 };
 
 struct Arithmetic {
-    DType accumulator = DType::Fp32;     // the type that sums are kept in
-    int64_t accumulate_every = 16;       // attention: keys added between roundings of a narrow accumulator
-    DType scores = DType::Fp32;          // attention: the type that scores are stored in
-    std::optional<DType> probabilities;  // attention: the type they are rounded to, if not the case's
-    bool scaled_q = false;               // attention: q is scaled, then rounded to the case's type
-    bool fast_tanh = false;              // attention: the soft cap uses tanh.approx
-    bool reciprocal = false;             // quantizers multiply by a reciprocal instead of dividing
-    bool truncated_output = false;       // the output is rounded toward zero
-    bool flush_subnormals = false;       // attention: subnormal inputs, intermediates and outputs may become zero
-    std::optional<DType> partials;       // attention: the type of partial outputs, before they are merged
-    std::optional<DType> products;       // attention: the type that each product is rounded to
-    bool tf32 = false;                   // attention: the operands of both matrix products are cut to TF32
-    bool fast_exp = false;               // attention: exp2 is a cubic
-    bool fp8_sums = false;               // attention: both matrix products add with 13 fraction bits
-    bool rounded_cache = false;          // paged attention: each code times its scale is rounded to the case's type
+    DType accumulator = DType::Fp32;      // the type that sums are kept in
+    int64_t accumulate_every = 16;        // attention: keys added between roundings of a narrow accumulator
+    DType scores = DType::Fp32;           // attention: the type that scores are stored in
+    std::optional<DType> probabilities;   // attention: the type they are rounded to, if not the case's
+    bool scaled_q = false;                // attention: q is scaled, then rounded to the case's type
+    bool fast_tanh = false;               // attention: the soft cap uses tanh.approx
+    bool reciprocal = false;              // quantizers multiply by a reciprocal instead of dividing
+    bool truncated_output = false;        // the output is rounded toward zero
+    bool flush_subnormals = false;        // attention: subnormal inputs, intermediates and outputs may become zero
+    std::optional<DType> partials;        // attention: the type of partial outputs, before they are merged
+    std::optional<DType> products;        // attention: the type that each product is rounded to
+    bool tf32 = false;                    // attention: the operands of both matrix products are cut to TF32
+    bool fast_exp = false;                // attention: exp2 is a cubic
+    bool fp8_sums = false;                // attention: both matrix products add with 13 fraction bits
+    bool rounded_cache = false;           // paged attention: each code times its scale is rounded to the case's type
+    std::optional<DType> head_gradients;  // the type of each query head's dk and dv, before a group's are added
+    std::optional<DType> gradient_sums;   // the type that a gradient's running sum is kept in
 
     std::optional<Replay> replay;  // no key sets it
 
@@ -52,6 +54,13 @@ struct Arithmetic {
 // The relative error of `count` roundings in a row. Unlike n u / (1 - n u), it holds for any count.
 inline double compound(int64_t count, double roundoff) {
     return std::expm1(static_cast<double>(count) * roundoff);
+}
+
+// What a tensor core is expected to lose of a sum, as a fraction of the largest partial sum. It cuts each
+// addend at 2^-24 of the sum, and the sum at 2^-23 once in eight addends. Equal addends may all lose the most, and
+// others lose half of it on average.
+inline double truncation_loss(double addends, double equal_addends, double roundoff) {
+    return (1.25 * equal_addends + 0.625 * (addends - equal_addends) + 32) * roundoff;
 }
 
 // Widens an expectation for an output that is truncated: the judge takes out half a step, and this adds the rest.

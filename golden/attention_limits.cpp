@@ -16,18 +16,11 @@ bool scores_are_known(const Arithmetic& arithmetic, const RowTotals& totals) {
     return totals.score_weight < (arithmetic.rounds_scores() && !arithmetic.replay ? 1 : 8);
 }
 
-// What a tensor core is expected to lose of a row's sum, as a fraction of the largest partial sum. It cuts each
-// addend at 2^-24 of the sum, and the sum at 2^-23 once in eight addends. Equal addends may all lose the most, and
-// others lose half of it on average.
-double truncation_loss(const RowTotals& totals, double roundoff) {
-    return (1.25 * totals.crowded + 0.625 * (totals.keys - totals.crowded) + 32) * roundoff;
-}
-
 // The factors that all the channels of a row share.
 struct RowFactors {
     RowFactors(const Arithmetic& arithmetic, const RowTotals& totals)
         : additions((totals.keys + 16) * 4 * sum_roundoff(arithmetic)),
-          truncation(truncation_loss(totals, sum_roundoff(arithmetic))),
+          truncation(truncation_loss(totals.keys, totals.crowded, sum_roundoff(arithmetic))),
           underflow((totals.keys + 1) * kFp32Smallest),
           row_sum_variance(totals.keys * kFp32Roundoff * kFp32Roundoff / 3),
           lost_row_sum(totals.lost_row_sum) {
@@ -86,8 +79,8 @@ void finish_lse(const Arithmetic& arithmetic, const RowTotals& totals, const Row
     const double of_scores = std::log1p(totals.score_weight);
     // Unlike in the output, no value gives a row's errors a random sign. Rows with like probabilities may all err
     // the same way, so the drift includes four deviations of the noise, and the scores' errors in full.
-    const double one_sided =
-        totals.crowded_rounding + truncation_loss(totals, kFp32Roundoff) + totals.lost_row_sum + 4 * deviation;
+    const double one_sided = totals.crowded_rounding + truncation_loss(totals.keys, totals.crowded, kFp32Roundoff) +
+                             totals.lost_row_sum + 4 * deviation;
     errors.bound[0] = of_scores - std::log1p(-change) + 2 * logarithms;
     errors.drift[0] = of_scores + one_sided / (1 - change) + logarithms;
     errors.noise[0] = deviation / (1 - change);

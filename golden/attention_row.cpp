@@ -6,6 +6,7 @@
 
 #include "core/digest.h"
 #include "core/parallel.h"
+#include "golden/likeness.h"
 #include "golden/scores.h"
 
 namespace rankcheck::golden {
@@ -44,31 +45,6 @@ void weigh_values(AttentionRow& row) {
     }
 }
 
-// Estimated from some of the values, with each channel scaled to the same size, as the judge's z is.
-double likeness_of(const std::vector<float>& v, int64_t keys, int64_t dim) {
-    const int64_t count = std::min<int64_t>(keys, 48);
-    std::vector<double> sizes(dim);
-    std::vector<float> sample(count * dim);
-    for (int64_t i = 0; i < count; ++i) {
-        std::copy_n(&v[i * keys / count * dim], dim, &sample[i * dim]);
-        for (int64_t d = 0; d < dim; ++d) sizes[d] += static_cast<double>(sample[i * dim + d]) * sample[i * dim + d];
-    }
-    for (double& size : sizes) size = size > 0 ? 1 / std::sqrt(size) : 0;
-    for (int64_t i = 0; i < count; ++i) {
-        for (int64_t d = 0; d < dim; ++d) sample[i * dim + d] = static_cast<float>(sample[i * dim + d] * sizes[d]);
-    }
-    double products = 0;
-    double norms = 0;
-    double earlier_norms = 0;
-    for (int64_t i = 0; i < count; ++i) {
-        for (int64_t j = 0; j < i; ++j) products += std::pow(dot(&sample[i * dim], &sample[j * dim], dim), 2);
-        const double norm = dot(&sample[i * dim], &sample[i * dim], dim);
-        norms += norm * earlier_norms;
-        earlier_norms += norm;
-    }
-    return norms > 0 ? products / norms : 1;
-}
-
 }  // namespace
 
 double dot(const float* a, const float* b, int64_t length) {
@@ -99,7 +75,7 @@ KvHead read_kv_head(const AttentionProblem& problem, int64_t batch, int64_t kv_h
         problem.v(batch, token, kv_head, std::span(head.v).subspan(token * value_dim, value_dim));
         head.k_norms[token] = std::sqrt(dot(k.data(), k.data(), dim));
     });
-    if (!problem.values_only) head.likeness = likeness_of(head.v, problem.kv_len, value_dim);
+    if (!problem.values_only) head.likeness = likeness_of(head.v, value_dim);
     return head;
 }
 

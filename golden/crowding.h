@@ -53,6 +53,10 @@ class CrowdCounter {
     int64_t count(std::span<const double> weights, std::span<const float> rounded, double sum, DType stored,
                   std::span<float> multiplicity);
 
+    // The same for fp32 weights alone, whose sign marks a hidden key. The bins must be wider than a step of fp32.
+    int64_t count_in_table(const Binning& binning, std::span<const float> weights, double sum,
+                           std::span<float> multiplicity);
+
   private:
     struct Slot {
         uint64_t bin = 0;
@@ -60,9 +64,6 @@ class CrowdCounter {
         float multiplicity = kHidden;  // kHidden until it has been computed
     };
 
-    // The bins must be wider than a step of fp32.
-    int64_t count_in_table(const Binning& binning, std::span<const float> weights, double sum,
-                           std::span<float> multiplicity);
     int64_t count_in_hash(const Binning& binning, std::span<const double> weights, double sum,
                           std::span<float> multiplicity);
 

@@ -9,7 +9,6 @@
 namespace rankcheck::golden {
 namespace {
 
-constexpr double kFastTanhError = 0x1p-11;  // relative, from the PTX description of tanh.approx.f32
 constexpr double kTf32Cut = 0x1p-10;
 
 void allow_rounding(ScoreError& error, double most) {

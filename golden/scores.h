@@ -5,7 +5,8 @@
 
 namespace rankcheck::golden {
 
-constexpr double kFastExpError = 9e-5;  // relative, of FlashAttention-4's cubic
+constexpr double kFastTanhError = 0x1p-11;  // relative, from the PTX description of tanh.approx.f32
+constexpr double kFastExpError = 9e-5;      // relative, of FlashAttention-4's cubic
 
 // The most that a matrix product cuts from an addend, as a fraction of the largest.
 inline double sum_roundoff(const Arithmetic& arithmetic) {

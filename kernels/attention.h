@@ -66,6 +66,7 @@ struct AttentionArgs {
     HeadStrides k_strides;
     HeadStrides v_strides;
     HeadStrides out_strides;
+    bool fp32_out = false;  // for a part that is merged with others
 
     // Optional: the natural log of each row's sum of exp(score) times `lse_gain`, or `lse_empty` if it sees nothing.
     float* lse = nullptr;
@@ -96,12 +97,14 @@ struct AttentionArgs {
     int right = -1;
     int chunk = 0;  // unless it is 0, a sequence is cut into runs of so many keys, and a query sees only its own
     bool top_left = false;
+    int shift = 0;  // moves every query on by so many keys, as in a block of a longer sequence
 
     // Optional: sequences + 1 offsets of the queries, and of the keys if those differ. A query sees its own sequence.
     const int32_t* cu_seqlens = nullptr;
     const int32_t* cu_seqlens_k = nullptr;
     int sequences = 1;
-    int longest_sequence = 0;
+    int longest_sequence = 0;  // in queries
+    int most_keys = 0;         // of one sequence; only the backward pass reads it
 
     MaskKind mask_kind = MaskKind::None;
     const std::byte* mask = nullptr;
@@ -122,6 +125,7 @@ struct AttentionArgs {
 
     Pages pages;
 
+    RANKCHECK_PORTABLE DType out_dtype() const { return fp32_out ? DType::Fp32 : dtype; }
     bool paged() const { return pages.table != nullptr; }
     RANKCHECK_PORTABLE int value_dim() const { return v_head_dim > 0 ? v_head_dim : head_dim; }
     RANKCHECK_PORTABLE int64_t rows() const { return int64_t{batch} * q_len * heads; }
@@ -147,7 +151,7 @@ RANKCHECK_PORTABLE inline Sequence sequence_at(const AttentionArgs& args, int in
         queries = {args.cu_seqlens[index], args.cu_seqlens[index + 1]};
         keys = {key_offsets[index], key_offsets[index + 1]};
     }
-    return {queries, keys, args.top_left ? keys.begin - queries.begin : keys.end - queries.end};
+    return {queries, keys, args.shift + (args.top_left ? keys.begin - queries.begin : keys.end - queries.end)};
 }
 
 // The last of `count` intervals that begins at or before `value`.

@@ -25,19 +25,21 @@ struct ScoredRow {
         : in_mask(args.mask_strides.at(batch, query, head)),
           slope(args.alibi_slopes != nullptr ? args.alibi_slopes[head] : 0),
           position(static_cast<int>(own_position)) {}
+
+    __device__ float with_alibi(float score, int key) const {
+        return score - slope * fabsf(static_cast<float>(key - position));
+    }
 };
 
 // The score of a visible key, from its dot product: scaled, capped, then biased.
 __device__ inline float biased_score(const AttentionArgs& args, float dot, const ScoredRow& row, int key) {
     float score = dot * args.scale;
     if (args.softcap > 0) score = args.softcap * tanhf(score / args.softcap);
-    return score - row.slope * fabsf(static_cast<float>(key - row.position));
+    return row.with_alibi(score, key);
 }
 
-// The same, and then masked.
 template <class T>
-__device__ float finish_score(const AttentionArgs& args, float dot, const ScoredRow& row, int key) {
-    const float score = biased_score(args, dot, row, key);
+__device__ float masked_score(const AttentionArgs& args, float score, const ScoredRow& row, int key) {
     const int64_t at = row.in_mask + key * args.mask_key_stride;
     switch (args.mask_kind) {
         case MaskKind::Additive: return score + to_float(as<T>(args.mask)[at]);
@@ -47,6 +49,11 @@ __device__ float finish_score(const AttentionArgs& args, float dot, const Scored
         case MaskKind::None: break;
     }
     return score;
+}
+
+template <class T>
+__device__ float finish_score(const AttentionArgs& args, float dot, const ScoredRow& row, int key) {
+    return masked_score<T>(args, biased_score(args, dot, row, key), row, key);
 }
 
 // What to subtract from scores. While a row has seen nothing its top is -inf, and -inf minus -inf is NaN.

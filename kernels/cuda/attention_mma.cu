@@ -1,48 +1,16 @@
 // fp16 and bf16 prefill on tensor cores, in the manner of FlashAttention-2.
 //
 // A block takes 64 queries of one head, 16 to a warp, and walks the keys in sight 64 at a time. The next tile of K
-// and V arrives by cp.async while this one is multiplied. Q, the scores and the output stay in registers.
+// and V arrives by cp.async while this one is multiplied. Q, the scores and the output stay in registers. The
+// tiles in shared memory are Q, and then K and V for each of two stages.
 //
 // In a 16x8 accumulator, lane l holds rows l / 4 and l / 4 + 8 (elements 0-1 and 2-3), columns 2 (l % 4) and the next.
-#include "kernels/cuda/attention.cuh"
+#include "kernels/cuda/attention_tile.cuh"
 
 namespace rankcheck::kernels::cuda {
 namespace {
 
-constexpr int kTileRows = 64;  // of queries, and of keys
-constexpr int kMmaThreads = 4 * kWarp;
-constexpr int kChunk = 8;  // elements in 16 bytes
 constexpr float kLn2 = 0.6931471805599453F;
-
-// 64 rows of kDim elements in shared memory. Chunk c of row r is stored at c xor (r % 8), which spreads the eight
-// rows that ldmatrix reads together over all 32 banks.
-template <class T, int kDim>
-struct Tile {
-    static constexpr int kChunks = kDim / kChunk;
-    static constexpr size_t kBytes = sizeof(T) * kTileRows * kDim;
-
-    std::byte* memory;
-
-    // The block's tiles are Q, then K and V for each of two stages.
-    __device__ explicit Tile(int index) : memory(shared_memory() + index * kBytes) {}
-
-    __device__ std::byte* chunk(int row, int index) const {
-        const int offset = (row * kChunks + (index ^ (row % 8))) * kVectorBytes;
-        return memory + offset;
-    }
-
-    // Rows from `rows` on and channels from `dim` on become zeros, and are never read: they may hold NaN.
-    __device__ void fetch(const T* source, int64_t row_stride, int rows, int dim) const {
-#pragma unroll
-        for (int first = 0; first < kTileRows * kChunks; first += kMmaThreads) {
-            const int row = (first + static_cast<int>(threadIdx.x)) / kChunks;
-            const int index = static_cast<int>(threadIdx.x) % kChunks;
-            const bool present = row < rows && index * kChunk < dim;
-            cp_async(chunk(row, index), present ? source + (row * row_stride + int64_t{index} * kChunk) : source,
-                     present);
-        }
-    }
-};
 
 // The part of the problem that a block works on.
 struct Work {
@@ -117,6 +85,10 @@ class WarpRows {
                 write_lse(args_, work_.batch, work_.first_query + row(half), work_.head, top, sum);
             }
             const float inverse = sum == 0 ? 0 : 1 / row_divisor(args_, work_.head, top, sum);
+            if (args_.fp32_out) {
+                store_unrounded(half, inverse);
+                continue;
+            }
 #pragma unroll
             for (int index = 0; index < Shared::kChunks; ++index) {
                 const uint32_t pair =
@@ -124,6 +96,7 @@ class WarpRows {
                 as<uint32_t>(staging.chunk(row(half), index))[lane() % 4] = pair;
             }
         }
+        if (args_.fp32_out) return;
         __syncwarp();
         for (int i = lane(); i < 16 * Shared::kChunks; i += kWarp) {
             const int in_tile = first_row() + i / Shared::kChunks;
@@ -140,6 +113,18 @@ class WarpRows {
     __device__ static int lane() { return static_cast<int>(threadIdx.x % kWarp); }
     __device__ static int first_row() { return static_cast<int>(threadIdx.x / kWarp) * 16; }
     __device__ static int row(int half) { return first_row() + lane() / 4 + 8 * half; }
+
+    __device__ void store_unrounded(int half, float inverse) const {
+        if (row(half) >= work_.queries) return;
+        float* target =
+            as<float>(args_.out) + args_.out_strides.at(work_.batch, work_.first_query + row(half), work_.head);
+#pragma unroll
+        for (int index = 0; index < Shared::kChunks; ++index) {
+            if (index * kChunk >= args_.value_dim()) continue;
+            reinterpret_cast<float2*>(target)[index * 4 + lane() % 4] = {out_[index][2 * half] * inverse,
+                                                                         out_[index][2 * half + 1] * inverse};
+        }
+    }
 
     __device__ void multiply_keys(Scores& scores, const Shared& k) const {
 #pragma unroll
@@ -272,10 +257,6 @@ void attend_padded_to(const AttentionArgs& args, void* stream) {
     const bool masked = args.mask_kind != MaskKind::None || args.softcap > 0 || args.alibi_slopes != nullptr;
     launch("attention_mma", masked ? attention_mma_kernel<T, kDim, true> : attention_mma_kernel<T, kDim, false>,
            static_cast<unsigned>(mma_blocks(args)), kMmaThreads, 5 * Tile<T, kDim>::kBytes, stream, args);
-}
-
-int widest_head(const AttentionArgs& args) {
-    return args.head_dim > args.value_dim() ? args.head_dim : args.value_dim();
 }
 
 template <class T>

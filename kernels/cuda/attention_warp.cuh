@@ -44,8 +44,10 @@ struct Softmax {
 
     template <class T>
     __device__ void finish(const AttentionArgs& args, Row row, int lane) const {
-        store(as<T>(args.out) + args.out_strides.at(row.batch, row.query, row.head),
-              row_divisor(args, row.head, top, sum), args.value_dim(), lane);
+        const int64_t at = args.out_strides.at(row.batch, row.query, row.head);
+        const float divisor = row_divisor(args, row.head, top, sum);
+        args.fp32_out ? store(as<float>(args.out) + at, divisor, args.value_dim(), lane)
+                      : store(as<T>(args.out) + at, divisor, args.value_dim(), lane);
         if (lane == 0) write_lse(args, row.batch, row.query, row.head, top, sum);
     }
 };

@@ -53,6 +53,10 @@ Blame name_suspects(std::vector<Evidence> group, const Names& hosts) {
         blame.data_changed = blame.data_changed || each.memory_changed;
     }
     for (Suspect& each : blame_links(links, hosts)) suspects.push_back(std::move(each));
+    const bool misled = !suspects.empty();
+    for (const Evidence& each : group) {
+        if (!misled) suspects.insert(suspects.end(), each.unless_misled.begin(), each.unless_misled.end());
+    }
     if (suspects.empty()) {
         suspects = blame_minority(wrong_sums, group.size(), "all-reduce",
                                   "it received a wrong sum, and no other rank or few did");

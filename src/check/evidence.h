@@ -21,6 +21,8 @@ struct Evidence {
     std::vector<Suspect> findings;   // about this rank's own memory and stages
     bool memory_changed = false;     // one of them is an input or a guard band that was written
     std::vector<Suspect> unchecked;  // stages that could be neither blamed nor cleared
+    // Wrong results that count only if no rank has a finding and no link is bad, since wrong data would explain them.
+    std::vector<Suspect> unless_misled;
     std::vector<LinkDigest> sent;
     std::vector<LinkDigest> received;
     bool arrivals_right = false;  // its verdict covers every byte that it received, and is a pass

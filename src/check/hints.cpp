@@ -15,7 +15,7 @@ namespace {
 using Sign = Declaration::Sign;
 
 std::vector<Declaration> declarations_for(const Plan& plan) {
-    return further_declarations(plan.type(), plan.dtype(), plan.arithmetic());
+    return further_declarations(plan.arithmetic_keys(), plan.dtype(), plan.arithmetic());
 }
 
 bool is_within(const Expectation& golden, std::span<const double> actual) {

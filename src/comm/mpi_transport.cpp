@@ -17,6 +17,10 @@ class MpiTransport final : public Transport {
         : Transport(rank, size), control_(control), group_(group), device_(device) {}
 
     void exchange(const Messages& messages) override {
+        exchange_during(messages, [] {});
+    }
+
+    void exchange_during(const Messages& messages, const std::function<void()>& work) override {
         wait();
         for (const Receive& receive : messages.receives) {
             std::byte* data = inbox(receive.data, receive.bytes);
@@ -30,6 +34,7 @@ class MpiTransport final : public Transport {
                 MPI_Isend(data + at, bytes, MPI_BYTE, send.peer, 0, group_, request);
             });
         }
+        work();
         complete("an MPI exchange");
     }
 

@@ -3,10 +3,12 @@
 #include "comm/control.h"
 #include "comm/nccl_check.h"
 #include "comm/transports.h"
+#include "kernels/cuda/check.h"
 
 namespace rankcheck {
 namespace {
 
+using kernels::cuda::check;
 using progress::Activity;
 
 class NcclTransport final : public Transport {
@@ -28,16 +30,35 @@ class NcclTransport final : public Transport {
         });
         const progress::Doing connecting(Activity::Exchanging, "ncclCommInitRank");
         check_nccl(ncclCommInitRank(&comm_, size, id, rank), "ncclCommInitRank");
+        check(cudaStreamCreateWithFlags(&side_stream_, cudaStreamNonBlocking), "cudaStreamCreate");
+        check(cudaEventCreate(&handover_), "cudaEventCreate");
     }
 
     // The communicator is left alone after a failure: a collective may be stuck in it, and the process is about to end.
     ~NcclTransport() override {
         const progress::Doing ending(Activity::Exchanging, "ncclCommDestroy");
-        if (std::uncaught_exceptions() == 0) ncclCommDestroy(comm_);
+        if (std::uncaught_exceptions() > 0) return;
+        ncclCommDestroy(comm_);
+        cudaEventDestroy(handover_);
+        cudaStreamDestroy(side_stream_);
     }
 
     void exchange(const Messages& messages) override {
-        transfer("a group of ncclSend and ncclRecv", [&] { return nccl_exchange(messages, comm_, stream_); });
+        transfer(kExchange, [&] { return nccl_exchange(messages, comm_, stream_); });
+    }
+
+    // The messages go on a stream of their own. Only the time that the work then waits for them counts as transfer.
+    void exchange_during(const Messages& messages, const std::function<void()>& work) override {
+        make_wait(side_stream_, stream_);
+        {
+            const progress::Doing calling(Activity::Exchanging, kExchange);
+            check_nccl(nccl_exchange(messages, comm_, side_stream_), kExchange);
+        }
+        work();
+        transfer(kExchange, [&] {
+            make_wait(stream_, side_stream_);
+            return ncclSuccess;
+        });
     }
 
     void all_gather(const std::byte* own, std::byte* all, int64_t bytes) override {
@@ -71,12 +92,19 @@ class NcclTransport final : public Transport {
 
   private:
     static constexpr const char* kOwnWork = "work queued on the GPU";
+    static constexpr const char* kExchange = "a group of ncclSend and ncclRecv";
 
     // Where a transfer begins or ends in the stream, and what the GPU does from there on.
     struct Edge {
         int mark;
         const char* then;
     };
+
+    // For all that is queued on `earlier` so far.
+    void make_wait(cudaStream_t later, cudaStream_t earlier) const {
+        check(cudaEventRecord(handover_, earlier), "cudaEventRecord");
+        check(cudaStreamWaitEvent(later, handover_, 0), "cudaStreamWaitEvent");
+    }
 
     // The first call to a peer blocks until the two have connected.
     template <class Call>
@@ -91,6 +119,8 @@ class NcclTransport final : public Transport {
     const Control& control_;
     Device& device_;
     cudaStream_t stream_;
+    cudaStream_t side_stream_ = nullptr;
+    cudaEvent_t handover_ = nullptr;
     ncclComm_t comm_ = nullptr;
     std::vector<Edge> edges_;  // since the last wait
     double transfer_us_ = 0;

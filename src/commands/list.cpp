@@ -111,6 +111,9 @@ void list_overview() {
     for (const Profile& profile : profiles()) {
         Names keys;
         for (const auto& [key, value] : profile.keys) keys.push_back(key + " = " + value);
+        for (const auto& [key, value] : profile.gradient_keys.value_or(Profile::Declared{})) {
+            keys.push_back(key + " = " + value + " (gradients)");
+        }
         fmt::print("  {:<22} {}\n  {:<22} from {}\n", profile.name,
                    keys.empty() ? "the defaults" : boost::join(keys, ", "), "", profile.source);
     }

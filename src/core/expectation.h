@@ -29,6 +29,10 @@ struct Expectation {
     // answer and not its ratio to it.
     bool logarithmic = false;
 
+    // A row may be a difference of terms that are far larger than it, as a gradient's is. Some rows are then smaller
+    // than their own rounding by chance.
+    bool may_cancel = false;
+
     std::vector<double> exact;  // the answer without any quantization
     std::vector<double> model;  // the answer after the case's quantization; empty if there is none
 

@@ -38,6 +38,7 @@ std::string golden_digest(const RankFileHeader& header, const Expectation& expec
                                          expectation.bit_exact, expectation.row_length, expectation.block_length));
     for (const Term& term : kTerms) result = digest(std::as_bytes(std::span(expectation.*term.values)), result);
     if (expectation.logarithmic) result = digest("logarithmic") ^ result;
+    if (expectation.may_cancel) result = digest("may_cancel") ^ result;
     if (!expectation.row_of.empty()) {
         result = digest(std::as_bytes(std::span(expectation.row_of)),
                         digest(to_string(expectation.golden_shape())) ^ result);
@@ -100,6 +101,7 @@ void write_expectation(Hdf5File& file, const RankFileHeader& header, const std::
     file.set(group, "dtype", name_of(expectation.dtype));
     file.set(group, "bit_exact", expectation.bit_exact ? 1 : 0);
     if (expectation.logarithmic) file.set(group, "logarithmic", 1);
+    if (expectation.may_cancel) file.set(group, "may_cancel", 1);
     file.set(group, "row_length", expectation.row_length);
     file.set(group, "block_name", expectation.block_name);
     file.set(group, "block_length", expectation.block_length);
@@ -113,6 +115,7 @@ Expectation read_expectation(const Hdf5File& file, const std::string& path, cons
                             .shape = file.shape(group + "/out"),
                             .bit_exact = file.number(group, "bit_exact") != 0,
                             .logarithmic = file.has(group, "logarithmic"),
+                            .may_cancel = file.has(group, "may_cancel"),
                             .row_length = file.number(group, "row_length"),
                             .block_name = file.text(group, "block_name"),
                             .block_length = file.number(group, "block_length")};

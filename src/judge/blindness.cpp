@@ -90,8 +90,10 @@ std::optional<Blindness> find_blind_rows(const Expectation& expectation) {
     if (length < kLeastRowElements) return std::nullopt;
     const ProbedOutput zeros(expectation, kZeros);
     std::vector<int64_t> starts;
+    int64_t with_golden = 0;
     for (int64_t at = 0; at + length <= count; at += length) {
         if (expectation.row_width >= length && expectation.golden_index(at) < 0) continue;
+        ++with_golden;
         if (zeros.errors_within_limits({at, at + length}) >= kLeastRowElements) starts.push_back(at);
     }
     if (!starts.empty() && !expectation.noise.empty() && length == expectation.row_length) {
@@ -103,7 +105,8 @@ std::optional<Blindness> find_blind_rows(const Expectation& expectation) {
     return Blindness{rows * length,
                      fmt::format("zeros would be within the limits in {} of {}, the first at {}; {}", rows,
                                  plural(count / length, "row"), to_string(coordinates(expectation.shape, starts[0])),
-                                 kAdviceForLimits)};
+                                 kAdviceForLimits),
+                     expectation.may_cancel && 2 * rows <= with_golden};
 }
 
 }  // namespace

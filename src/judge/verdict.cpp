@@ -86,8 +86,10 @@ Verdict judge(const Expectation& expectation, std::span<const double> actual, co
     verdict.status = !passes ? Status::Fail : unchecked ? Status::Unchecked : Status::Pass;
     if (verdict.status != Status::Pass) return verdict;
     if (const std::optional<Blindness> blindness = find_blindness(expectation, criteria)) {
-        verdict.status = Status::Unchecked;
-        verdict.reasons.push_back(blindness->reason);
+        if (!blindness->vouched) {
+            verdict.status = Status::Unchecked;
+            verdict.reasons.push_back(blindness->reason);
+        }
         verdict.ratios.coverage = std::max(0.0, verdict.ratios.coverage - static_cast<double>(blindness->elements) /
                                                                               static_cast<double>(actual.size()));
     }

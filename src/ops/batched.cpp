@@ -6,19 +6,36 @@ namespace rankcheck {
 namespace {
 
 // One entry's part of the inputs and outputs, and a workspace of its own.
-class EntryExecution final : public Execution {
+class EntryBuffers {
   public:
-    EntryExecution(Execution& whole, const std::map<std::string, int64_t, std::less<>>& entry_bytes, int64_t entry)
-        : whole_(whole), entry_bytes_(entry_bytes), entry_(entry) {}
+    EntryBuffers(const Operator& one, int rank, int64_t entry) : entry_(entry) {
+        for (const InputSpec& input : one.inputs(rank)) entry_bytes_[input.name] = input.device_bytes();
+        for (const OutputSpec& output : one.outputs(rank)) entry_bytes_[output.name] = output.bytes();
+    }
 
     static std::string workspace_name(std::string_view name, int64_t entry) {
         return fmt::format("{} of batch entry {}", name, entry);
     }
 
-    std::byte* buffer(std::string_view name) override {
+    // `whole` finds a buffer of the whole batch.
+    template <class Find>
+    auto find(std::string_view name, const Find& whole) const {
         const auto tensor = entry_bytes_.find(name);
-        return tensor != entry_bytes_.end() ? whole_.buffer(name) + entry_ * tensor->second
-                                            : whole_.buffer(workspace_name(name, entry_));
+        return tensor != entry_bytes_.end() ? whole(name) + entry_ * tensor->second
+                                            : whole(workspace_name(name, entry_));
+    }
+
+  private:
+    std::map<std::string, int64_t, std::less<>> entry_bytes_;
+    int64_t entry_;
+};
+
+class EntryExecution final : public Execution {
+  public:
+    EntryExecution(Execution& whole, EntryBuffers buffers) : whole_(whole), buffers_(std::move(buffers)) {}
+
+    std::byte* buffer(std::string_view name) override {
+        return buffers_.find(name, [this](std::string_view own) { return whole_.buffer(own); });
     }
     Transport& transport() override { return whole_.transport(); }
     void poison(std::byte* target, int64_t bytes) override { whole_.poison(target, bytes); }
@@ -27,8 +44,7 @@ class EntryExecution final : public Execution {
 
   private:
     Execution& whole_;
-    const std::map<std::string, int64_t, std::less<>>& entry_bytes_;
-    int64_t entry_;
+    EntryBuffers buffers_;
 };
 
 // A sample of one entry, with its rows numbered in the whole output.
@@ -88,6 +104,7 @@ class Batched final : public Operator {
 
     int64_t rows(int rank) const override { return one_->rows(rank); }
     bool has_row_map() const override { return one_->has_row_map(); }
+    bool has_gradients() const override { return one_->has_gradients(); }
     int64_t golden_bytes() const override { return one_->golden_bytes(); }
 
     Work work(int rank) const override {
@@ -104,7 +121,7 @@ class Batched final : public Operator {
         for (BufferSpec spec : one_->workspace(rank)) {
             const std::string name = spec.name;
             for (int64_t entry = 0; entry < batch_; ++entry) {
-                spec.name = EntryExecution::workspace_name(name, entry);
+                spec.name = EntryBuffers::workspace_name(name, entry);
                 specs.push_back(spec);
             }
         }
@@ -113,13 +130,24 @@ class Batched final : public Operator {
 
     void run(Execution& execution) const override {
         const int rank = execution.transport().rank();
-        std::map<std::string, int64_t, std::less<>> entry_bytes;
-        for (const InputSpec& input : one_->inputs(rank)) entry_bytes[input.name] = input.device_bytes();
-        for (const OutputSpec& output : one_->outputs(rank)) entry_bytes[output.name] = output.bytes();
         for (int64_t entry = 0; entry < batch_; ++entry) {
-            EntryExecution own(execution, entry_bytes, entry);
+            EntryExecution own(execution, {*one_, rank, entry});
             one_->run(own);
         }
+    }
+
+    std::optional<SelfAudit> audit(const AuditedRun& run) const override {
+        SelfAudit all;
+        for (int64_t entry = 0; entry < batch_ && !all.changed; ++entry) {
+            const EntryBuffers buffers(*one_, run.rank, entry);
+            const std::optional<SelfAudit> own =
+                one_->audit({run.memory, [&](std::string_view name) { return buffers.find(name, run.buffer); },
+                             entry_of(run.inputs, entry), run.rank, run.first_rank, run.arithmetic});
+            if (!own) return std::nullopt;
+            all.changed = own->changed;
+            all.note(own->computed, own->stage);
+        }
+        return all;
     }
 
     void check_inputs(const Inputs& inputs, int rank) const override {

@@ -109,6 +109,11 @@ void shape_payload(const DataRequest& request, const Draw& draw, std::span<doubl
     }
 }
 
+bool has_extreme_size(DataKind kind) {
+    return kind == DataKind::Tiny || kind == DataKind::Huge || kind == DataKind::Subnormal ||
+           kind == DataKind::NearEqual;
+}
+
 }  // namespace
 
 const Names& data_names() {
@@ -139,7 +144,7 @@ Generator data_generator(const DataRequest& request) {
         random.normal(draw.offset, values);
         if (request.role == Role::Query || request.role == Role::Key) {
             shape_query_or_key(request, draw.offset, values);
-        } else {
+        } else if (request.role != Role::Gradient || !has_extreme_size(request.kind)) {
             shape_payload(request, draw, values);
         }
     };

@@ -27,7 +27,8 @@ enum class DataKind {
 const Names& data_names();
 
 // Queries and keys keep their size under most kinds, or the softmax would turn into a choice of one key.
-enum class Role { Payload, Query, Key, Value };
+// A gradient is multiplied by the values, so it keeps its size where they are extreme.
+enum class Role { Payload, Query, Key, Value, Gradient };
 
 struct DataRequest {
     std::string stream;  // names the random numbers

@@ -9,6 +9,12 @@ const Names& attention_arithmetic_keys() {
     return kKeys;
 }
 
+const Names& gradient_arithmetic_keys() {
+    static const Names kKeys = {"head_gradients", "gradient_sums", "accumulate_every", "partials",        "accumulator",
+                                "probabilities",  "fast_tanh",     "fast_exp",         "truncated_output"};
+    return kKeys;
+}
+
 golden::Arithmetic read_arithmetic(Keys& declared, DType dtype) {
     const auto type = [&](std::string_view key, DType fallback) {
         return declared.has(key) ? declared.dtype(key, {DType::Fp32, DType::Fp16, DType::Bf16}) : fallback;
@@ -27,8 +33,10 @@ golden::Arithmetic read_arithmetic(Keys& declared, DType dtype) {
     arithmetic.reciprocal = flag("reciprocal");
     arithmetic.truncated_output = flag("truncated_output");
     arithmetic.flush_subnormals = flag("flush_subnormals");
-    for (const auto& [key, member] :
-         {std::pair{"partials", &arithmetic.partials}, {"products", &arithmetic.products}}) {
+    for (const auto& [key, member] : {std::pair{"partials", &arithmetic.partials},
+                                      {"products", &arithmetic.products},
+                                      {"head_gradients", &arithmetic.head_gradients},
+                                      {"gradient_sums", &arithmetic.gradient_sums}}) {
         if (const DType narrow = type(key, DType::Fp32); narrow != DType::Fp32) *member = narrow;
     }
     arithmetic.tf32 = flag("tf32");
@@ -38,14 +46,13 @@ golden::Arithmetic read_arithmetic(Keys& declared, DType dtype) {
     return arithmetic;
 }
 
-std::vector<Declaration> further_declarations(const OperatorType& type, DType dtype,
-                                              const golden::Arithmetic& declared) {
+std::vector<Declaration> further_declarations(const Names& keys, DType dtype, const golden::Arithmetic& declared) {
     std::vector<Declaration> result;
     using golden::Arithmetic;
     using enum Declaration::Sign;
     const auto offer = [&](const std::string& key, auto member, auto value, const std::string& spelled,
                            Declaration::Sign sign) {
-        if (!contains(type.arithmetic, key) || declared.*member == value) return;
+        if (!contains(keys, key) || declared.*member == value) return;
         result.push_back({key + " = " + spelled, declared, sign});
         result.back().arithmetic.*member = value;
     };
@@ -62,9 +69,16 @@ std::vector<Declaration> further_declarations(const OperatorType& type, DType dt
     offer("truncated_output", &Arithmetic::truncated_output, true, "true", Truncation);
     offer("flush_subnormals", &Arithmetic::flush_subnormals, true, "true", Few);
     offer("rounded_cache", &Arithmetic::rounded_cache, true, "true", Noise);
+    offer("head_gradients", &Arithmetic::head_gradients, dtype, narrow, Noise);
     offer("partials", &Arithmetic::partials, dtype, narrow, Noise);
     offer("products", &Arithmetic::products, dtype, narrow, Noise);
     offer("accumulator", &Arithmetic::accumulator, dtype, narrow, Noise);
+    for (const int64_t every : {256, 32}) {
+        const size_t before = result.size();
+        offer("gradient_sums", &Arithmetic::gradient_sums, dtype,
+              fmt::format("{} and accumulate_every = {}", narrow, every), Noise);
+        if (result.size() > before) result.back().arithmetic.accumulate_every = every;
+    }
     return result;
 }
 

@@ -11,8 +11,9 @@ namespace rankcheck {
 
 golden::Arithmetic read_arithmetic(Keys& declared, DType dtype);
 
-// The arithmetic keys of the two attention operators.
+// The arithmetic keys of attention's forward pass, and those of a case with gradients.
 const Names& attention_arithmetic_keys();
+const Names& gradient_arithmetic_keys();
 
 struct Declaration {
     // How the errors of such a kernel are told from those of a bug.
@@ -28,9 +29,8 @@ struct Declaration {
     Sign sign;
 };
 
-// What one more declaration could make of `declared`.
-std::vector<Declaration> further_declarations(const OperatorType& type, DType dtype,
-                                              const golden::Arithmetic& declared);
+// What one more declaration, of those in `keys`, could make of `declared`.
+std::vector<Declaration> further_declarations(const Names& keys, DType dtype, const golden::Arithmetic& declared);
 
 struct ReplayChoice {
     std::string text;

@@ -13,11 +13,17 @@ struct BufferSpec {
     Bytes constant;  // if not empty, its content for the whole run
 };
 
+inline BufferSpec floats_buffer(std::string name, Shape shape) {
+    shape.push_back(size_of(DType::Fp32));
+    return {std::move(name), elements(shape)};
+}
+
 // What an operator runs on. Its buffers are its inputs, its workspace and its outputs.
 class Execution {
   public:
     virtual ~Execution() = default;
     virtual std::byte* buffer(std::string_view name) = 0;
+    float* floats(std::string_view name) { return reinterpret_cast<float*>(buffer(name)); }
     virtual Transport& transport() = 0;
     virtual void poison(std::byte* target, int64_t bytes) = 0;
 

@@ -60,6 +60,12 @@ std::vector<InputSpec> Heads::inputs(const Description& description, const Shape
             input("v", kv_tokens, kv_heads, Role::Value)};
 }
 
+InputSpec Heads::dout(const Description& description, Shape tokens) const {
+    tokens.insert(tokens.end(), {heads, v_dim});
+    elements(tokens);
+    return description.input("dout", tokens, Role::Gradient, v_dim, heads * v_dim);
+}
+
 int64_t Heads::golden_bytes(int64_t kv_len) const {
     return golden::attention_working_bytes(kv_len, std::max(dim, v_dim));
 }
@@ -82,6 +88,15 @@ golden::AttentionProblem Heads::golden_problem(const golden::Arithmetic& arithme
             .heads_per_kv = per_kv(),
             .scale = scale,
             .arithmetic = arithmetic};
+}
+
+double estimate_pairs(int64_t queries, const std::function<Range(int64_t query)>& keys_in_sight) {
+    const int64_t stride = ceil_div(queries, 1 << 14);
+    double pairs = 0;
+    for (int64_t query = 0; query < queries; query += stride) {
+        pairs += static_cast<double>(keys_in_sight(query).size() * std::min(stride, queries - query));
+    }
+    return pairs;
 }
 
 }  // namespace rankcheck

@@ -30,6 +30,7 @@ struct Heads {
 
     // For an operator that has the key v_head_dim. `from_file` is the last extent of the values' file.
     void read_v_dim(const Description& description, std::optional<int64_t> from_file);
+    static KeyHelp v_dim_key() { return {"v_head_dim", "of v and the output (default: head_dim)"}; }
 
     static TimingProbe probe(int /*ranks*/) { return {"attention", {"heads=2"}, "q_len", {"head_dim"}}; }
 
@@ -37,6 +38,9 @@ struct Heads {
 
     // q, k and v, each with `tokens` in front of its heads.
     std::vector<InputSpec> inputs(const Description& description, const Shape& q_tokens, const Shape& kv_tokens) const;
+
+    // The gradient of the output, likewise.
+    InputSpec dout(const Description& description, Shape tokens) const;
 
     // With all filled in that these keys decide.
     kernels::AttentionArgs kernel_args() const;
@@ -47,6 +51,10 @@ struct Heads {
 
     // For so many pairs of a query and a key, over all heads.
     double flops(double pairs) const { return 2 * pairs * static_cast<double>(dim + v_dim); }
+    double backward_flops(double pairs) const { return 2 * pairs * static_cast<double>(3 * dim + 2 * v_dim); }
 };
+
+// The pairs of a query and a key in its sight. Of many queries, only some are asked.
+double estimate_pairs(int64_t queries, const std::function<Range(int64_t query)>& keys_in_sight);
 
 }  // namespace rankcheck

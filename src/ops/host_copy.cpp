@@ -46,7 +46,7 @@ std::vector<std::vector<double>> read_terms(const DeviceMemory& memory, const ke
 
 AttentionValues::AttentionValues(const DeviceMemory& memory, const kernels::AttentionArgs& call) : args(call) {
     q = memory.values_from(args.q, args.dtype);
-    out = memory.values_from(args.out, args.dtype);
+    out = memory.values_from(args.out, args.out_dtype());
     const auto floats = [&](const float* array) {
         return array != nullptr ? memory.values_from(reinterpret_cast<const std::byte*>(array), DType::Fp32)
                                 : std::vector<float>();
@@ -96,11 +96,11 @@ golden::Sequence AttentionValues::sequence_of(int query) const {
 }
 
 Range AttentionValues::keys_in_sight(int query) const {
-    return sight().keys_of(sequence_of(query), query);
+    return sight().within(sequence_of(query).keys, position(query));
 }
 
 int64_t AttentionValues::position(int query) const {
-    return sight().position(sequence_of(query), query);
+    return sight().position(sequence_of(query), query) + args.shift;
 }
 
 std::vector<double> AttentionValues::bias(int batch, int query, int head) const {

@@ -114,8 +114,18 @@ Inputs::Reader Inputs::reader(std::string_view name, int rank) const {
     return std::bind_front(&Inputs::read_from, this, std::cref(input), file_of(input, rank), rank);
 }
 
+std::span<const double> Inputs::derived(const InputSpec& input, int rank) const {
+    if (!input.derive || files_.has(input.name)) return {};
+    const std::lock_guard lock(derived_->mutex);
+    if (derived_->rank != rank) std::tie(derived_->values, derived_->rank) = std::pair(input.derive(*this, rank), rank);
+    return derived_->values.at(input.name);
+}
+
 void Inputs::read_from(const InputSpec& input, const StoredTensor* file, int rank, int64_t offset,
                        std::span<float> values) const {
+    if (const std::span<const double> all = derived(input, rank); !all.empty()) {
+        return give_to_operator(input, all.subspan(offset, values.size()), values);
+    }
     if (file != nullptr && entry_ > 0) offset += entry_ * elements(input.shape);
     alignas(64) std::array<double, kPiece> buffer;
     for (int64_t done = 0; done < std::ssize(values); done += kPiece) {
@@ -130,6 +140,7 @@ void Inputs::read_from(const InputSpec& input, const StoredTensor* file, int ran
 }
 
 void Inputs::read_many(std::string_view name, int rank, int64_t offset, std::span<float> values) const {
+    derived(spec(name, rank), rank);  // on all cores too
     parallel_for(ceil_div(std::ssize(values), kBlock), [&](int64_t block) {
         read(name, rank, offset + block * kBlock,
              values.subspan(block * kBlock, std::min(kBlock, std::ssize(values) - block * kBlock)));

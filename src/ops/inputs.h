@@ -22,6 +22,11 @@ struct Draw {
 
 using Generator = std::function<void(const Draw& draw, std::span<double> values)>;
 
+class Inputs;
+
+// Inputs that are computed from a rank's others, by name.
+using DerivedInputs = std::map<std::string, std::vector<double>>;
+
 struct InputSpec {
     enum class Reading {
         Rounded,  // to `dtype`
@@ -35,6 +40,9 @@ struct InputSpec {
     DType dtype = DType::Fp32;
     Generator generate;
     Reading reading = Reading::Rounded;
+
+    // In place of `generate`. It is called once for all the inputs that it gives.
+    std::function<DerivedInputs(const Inputs&, int rank)> derive;
 
     // Set where the values do not simply follow each other on the device.
     std::function<Bytes(std::span<const float>)> lay_out;
@@ -92,6 +100,8 @@ class Inputs {
 
   private:
     const StoredTensor* file_of(const InputSpec& input, int rank) const;
+    // Empty unless the input is derived, and no file takes its place.
+    std::span<const double> derived(const InputSpec& input, int rank) const;
     void read_from(const InputSpec& input, const StoredTensor* file, int rank, int64_t offset,
                    std::span<float> values) const;
 
@@ -100,6 +110,14 @@ class Inputs {
     uint64_t seed_;
     int first_rank_;
     int64_t entry_ = 0;
+
+    // Those of the last rank that was asked for.
+    struct Derived {
+        std::mutex mutex;
+        int rank = -1;
+        DerivedInputs values;
+    };
+    std::shared_ptr<Derived> derived_ = std::make_shared<Derived>();
 };
 
 }  // namespace rankcheck

@@ -29,6 +29,10 @@ std::optional<Lse> Lse::read(Keys& keys, const Shape& shape) {
         }
         return std::nullopt;
     }
+    return read_conventions(keys, shape);
+}
+
+Lse Lse::read_conventions(Keys& keys, const Shape& shape) {
     Lse lse{{kLseOutput, shape, DType::Fp32}};
     if (!keys.word("lse_base").empty()) {
         if (keys.choice("lse_base", {"e", "2"}) == 1) lse.gain = std::numbers::log2e;

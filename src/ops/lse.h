@@ -20,6 +20,8 @@ struct Lse {
     // Empty unless the key `lse` asks for it. Stored goldens list the keys that were read, so each is read only where
     // it is given.
     static std::optional<Lse> read(Keys& keys, const Shape& shape);
+    // For an operator that has it in any case.
+    static Lse read_conventions(Keys& keys, const Shape& shape);
     static std::vector<KeyHelp> keys(std::string_view axes);
 
     // Points a call at the output's buffer.

@@ -76,11 +76,11 @@ void Mask::attach(Execution& execution, kernels::AttentionArgs& args) const {
     args.mask_key_stride = stride(3);
 }
 
-void Mask::apply(const Inputs& inputs, int rank, int64_t batch, int64_t query, int64_t head,
+void Mask::apply(const Inputs& inputs, int rank, int64_t batch, int64_t query, int64_t head, int64_t first_key,
                  std::span<double> bias) const {
-    std::vector<float> row(padded_[3]);
+    std::vector<float> row(std::min(padded_[3], std::ssize(bias)));
     const int64_t index = (batch % padded_[0] * padded_[1] + head % padded_[1]) * padded_[2] + query % padded_[2];
-    inputs.read("mask", rank, index * padded_[3], row);
+    inputs.read("mask", rank, index * padded_[3] + first_key % padded_[3], row);
     for (size_t key = 0; key < bias.size(); ++key) {
         const float value = row[key % row.size()];
         bias[key] += !is_integer(input_.dtype) ? value : value == 0 ? -HUGE_VAL : 0;
@@ -94,7 +94,7 @@ Mask::RowTest Mask::padding_test(const Inputs& inputs, int rank, DType dtype,
     parallel_for(std::ssize(padding), [&](int64_t index) {
         const Range keys = sight(index % queries);
         std::vector<double> bias(keys.end);
-        apply(inputs, rank, index / queries / padded_[1], index % queries, index / queries % padded_[1], bias);
+        apply(inputs, rank, index / queries / padded_[1], index % queries, index / queries % padded_[1], 0, bias);
         const double top = keys.size() > 0 ? *std::max_element(bias.begin() + keys.begin, bias.end()) : -HUGE_VAL;
         padding[index] = top <= -info(dtype).max && top > -HUGE_VAL ? 1 : 0;
     });

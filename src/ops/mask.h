@@ -14,8 +14,8 @@ class Mask {
     const InputSpec& input() const { return input_; }
     void attach(Execution& execution, kernels::AttentionArgs& args) const;
 
-    // Adds one query's row to `bias`, with -infinity where it hides.
-    void apply(const Inputs& inputs, int rank, int64_t batch, int64_t query, int64_t head,
+    // Adds one query's row to `bias`, from `first_key` on, with -infinity where it hides.
+    void apply(const Inputs& inputs, int rank, int64_t batch, int64_t query, int64_t head, int64_t first_key,
                std::span<double> bias) const;
 
     // Says whether a row is padding: every key in its sight has the lowest finite value of `dtype` or less, and not

@@ -11,6 +11,7 @@
 #include "ops/inputs.h"
 #include "ops/outputs.h"
 #include "ops/row_sample.h"
+#include "ops/self_audit.h"
 
 namespace rankcheck {
 
@@ -44,7 +45,7 @@ struct Excerpt {
 };
 
 // Ranks count from the first of the case's group. An operator that talks to other ranks writes each byte of its
-// workspace at most once, so that every stage can still be checked after a failure.
+// workspace at most once, so that every stage can still be checked after a failure; or else it has an audit().
 class Operator : public Implementation {
   public:
     virtual std::vector<InputSpec> inputs(int rank) const = 0;
@@ -78,6 +79,12 @@ class Operator : public Implementation {
     virtual bool has_bulky_inputs() const { return has_row_map(); }
     // The queries of an attention call that its stage check may limit itself to. Empty for all.
     virtual std::vector<int64_t> audited_queries(const Inputs& /*inputs*/) const { return {}; }
+
+    // For an operator whose steps use their memory again, so that not every call can be checked afterwards.
+    virtual std::optional<SelfAudit> audit(const AuditedRun& /*run*/) const { return std::nullopt; }
+
+    // Its outputs are attention's gradients, which have declarations of their own.
+    virtual bool has_gradients() const { return false; }
 
     // For the first output's rows of Expectation::row_length. Null if the operator has no samples.
     virtual std::unique_ptr<RowSample> sample(const Inputs& /*inputs*/, int /*rank*/,

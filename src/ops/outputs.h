@@ -21,6 +21,9 @@ struct OutputSpec {
     // Set for the output that the operator's excerpts fill. It must have the first output's bits.
     bool of_excerpts = false;
 
+    // It may be added up in another order each time, so a second run need not give the same bits.
+    bool in_any_order = false;
+
     bool has_golden() const { return copy_of.empty(); }
     int64_t bytes() const { return elements(shape) * size_of(dtype); }
 };

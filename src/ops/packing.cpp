@@ -52,6 +52,7 @@ void Packing::attach(Execution& execution, kernels::AttentionArgs& args) const {
     args.sequences = static_cast<int>(queries_.size()) - 1;
     for (size_t i = 1; i < queries_.size(); ++i) {
         args.longest_sequence = std::max(args.longest_sequence, static_cast<int>(queries_[i] - queries_[i - 1]));
+        args.most_keys = std::max(args.most_keys, static_cast<int>(keys_[i] - keys_[i - 1]));
     }
 }
 

@@ -98,12 +98,21 @@ Plan::Plan(Case source, const TensorReader& reader, std::optional<int> job_ranks
     }
 
     Keys(source_.arithmetic, source_.subject())
-        .refuse_unknown(concatenated({type_->arithmetic, {"like"}}), "arithmetic key");
-    Keys declared(with_profile(source_.arithmetic, type_->name, dtype_, source_.subject()), source_.subject());
+        .refuse_unknown(concatenated({arithmetic_keys(), {"like"}}),
+                        op_->has_gradients() ? "arithmetic key for gradients" : "arithmetic key");
+    Keys declared(with_profile(source_.arithmetic, type_->name, op_->has_gradients(), dtype_, source_.subject()),
+                  source_.subject());
     same_bits_ = keys.has("same_bits") && keys.flag("same_bits", false);
     arithmetic_ = read_arithmetic(declared, dtype_);
+    if (op_->has_gradients() && arithmetic_.probabilities == DType::Fp8E4M3) {
+        declared.fail("probabilities", "gradients have no limits for probabilities in fp8");
+    }
     resolved_ = keys.resolved();
     if (!declared.resolved().items.empty()) resolved_.set("arithmetic", declared.resolved());
+}
+
+const Names& Plan::arithmetic_keys() const {
+    return op_->has_gradients() ? gradient_arithmetic_keys() : type_->arithmetic;
 }
 
 std::string Plan::identity() const {

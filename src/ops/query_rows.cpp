@@ -2,11 +2,18 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <set>
 
 #include "core/random.h"
 
 namespace rankcheck {
+
+ChosenRows ChosenRows::all_of(int64_t length) {
+    std::vector<int64_t> all(length);
+    std::iota(all.begin(), all.end(), 0);
+    return {all, all};
+}
 
 void ChosenRows::spread_over_queries(Expectation& golden) const {
     golden.shape[1] = std::ssize(row_of);
@@ -33,7 +40,7 @@ QueryRows::QueryRows(const Description& description, int64_t length, std::string
     Keys& keys = description.keys;
     // Stored goldens list the keys that were read, so these are read only where they are given.
     if (keys.has("distinct_queries")) distinct_ = keys.integer("distinct_queries", 0, 0);
-    if (keys.has("sample_rows")) sample_ = keys.integer("sample_rows", 0, 0);
+    if (keys.has("sample_rows")) asked_sample_ = sample_ = keys.integer("sample_rows", 0, 0);
     if (distinct_ > 0 && sample_ > 0) {
         keys.fail("sample_rows", "give distinct_queries or sample_rows, not both; 0 turns either off");
     }
@@ -48,6 +55,14 @@ QueryRows::QueryRows(const Description& description, int64_t length, std::string
     }
     if (sample_ >= length) sample_ = 0;
     set_pieces({});
+}
+
+QueryRows QueryRows::of_length(int64_t length) const {
+    QueryRows other = *this;
+    other.length_ = length;
+    other.sample_ = asked_sample_ < length ? asked_sample_ : 0;
+    other.set_pieces({});
+    return other;
 }
 
 int64_t QueryRows::distinct_at(uint64_t seed, int64_t position) const {
@@ -86,6 +101,7 @@ int64_t QueryRows::golden_rows() const {
 }
 
 ChosenRows QueryRows::choose(uint64_t seed, const std::vector<int64_t>& also, const std::vector<bool>& idle) const {
+    if (all()) return ChosenRows::all_of(length_);
     ChosenRows chosen{.row_of = std::vector<int64_t>(length_, -1)};
     if (distinct_ > 0) {
         std::map<std::pair<int64_t, int64_t>, int64_t> rows;

@@ -12,6 +12,8 @@ struct ChosenRows {
     std::vector<int64_t> queries;
     std::vector<int64_t> row_of;
 
+    static ChosenRows all_of(int64_t length);
+
     // Turns a golden of `queries`, [batch, queries, heads, head_dim], into one of the whole output.
     void spread_over_queries(Expectation& golden) const;
 };
@@ -23,6 +25,9 @@ class QueryRows {
 
     static const std::vector<KeyHelp>& keys();
     static KeyHelp sample_key();
+
+    // The same keys for so many other rows, such as one rank's, or the keys of a gradient.
+    QueryRows of_length(int64_t length) const;
 
     bool all() const { return distinct_ == 0 && sample_ == 0; }
     int64_t distinct() const { return distinct_; }
@@ -43,7 +48,8 @@ class QueryRows {
   private:
     int64_t length_;
     int64_t distinct_ = 0;
-    int64_t sample_ = 0;
+    int64_t asked_sample_ = 0;
+    int64_t sample_ = 0;  // 0 where that would be all rows
     std::vector<int64_t> edges_;
     std::vector<Range> kinds_;
 };

@@ -8,7 +8,9 @@ namespace rankcheck {
 OperatorType quant_allreduce_type();
 OperatorType ulysses_exchange_type();
 OperatorType ulysses_attention_type();
+OperatorType ring_attention_type();
 OperatorType attention_type();
+OperatorType attention_backward_type();
 OperatorType paged_attention_type();
 OperatorType cdist_type();
 
@@ -18,7 +20,9 @@ const std::vector<OperatorType>& operator_types() {
         quant_allreduce_type(),
         ulysses_exchange_type(),
         ulysses_attention_type(),
+        ring_attention_type(),
         attention_type(),
+        attention_backward_type(),
         paged_attention_type(),
         cdist_type(),
     };

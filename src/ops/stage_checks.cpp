@@ -7,6 +7,7 @@
 #include "golden/allreduce.h"
 #include "judge/verdict.h"
 #include "kernels/copy.h"
+#include "kernels/parts.h"
 #include "ops/host_copy.h"
 
 namespace rankcheck {
@@ -87,6 +88,27 @@ StageStatus check_sum(const kernels::SumArgs& args, const StageContext& context)
     return status;
 }
 
+// Its order is given, so it has one right result. Zeros that it wrote have been added to since.
+StageStatus check_add(const kernels::AddArgs& args, const StageContext& context) {
+    if (args.parts == 0) return StageStatus::Right;
+    const auto rows = [&](const void* first, DType dtype, int64_t pitch) {
+        return context.memory.values(static_cast<const std::byte*>(first), dtype,
+                                     (args.rows - 1) * pitch + args.columns);
+    };
+    std::vector<float> sums = rows(args.source, DType::Fp32, args.source_pitch);
+    for (int part = 1; part < args.parts; ++part) {
+        std::ranges::transform(sums, rows(args.source + part * args.part_pitch, DType::Fp32, args.source_pitch),
+                               sums.begin(), std::plus());
+    }
+    const std::vector<float> made = rows(args.target, args.dtype, args.target_pitch);
+    for (int64_t i = 0; i < args.rows * args.columns; ++i) {
+        const double wanted = round_to(args.dtype, sums[i / args.columns * args.source_pitch + i % args.columns]);
+        const double own = made[i / args.columns * args.target_pitch + i % args.columns];
+        if (own != wanted && !(std::isnan(own) && std::isnan(wanted))) return StageStatus::Wrong;
+    }
+    return StageStatus::Right;
+}
+
 }  // namespace
 
 StageStatus check_stage(const std::vector<StageCheck>& checks, const kernels::Call& call, const StageContext& context) {
@@ -110,6 +132,10 @@ StageCheck copy_check() {
 
 StageCheck quantize_check() {
     return StageCheck(check_quantize);
+}
+
+StageCheck add_check() {
+    return StageCheck(check_add);
 }
 
 StageCheck sum_check() {

@@ -39,5 +39,6 @@ StageCheck copy_check();
 StageCheck quantize_check();
 StageCheck sum_check();
 StageCheck attention_check();
+StageCheck add_check();
 
 }  // namespace rankcheck

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -11,16 +12,20 @@
 
 namespace rankcheck {
 
+// A message whose memory is used again names its seal: where the run leaves a checksum of it, for the audit. Then so
+// must the other end.
 struct Send {
     int peer;
     const std::byte* data;
     int64_t bytes;
+    const std::byte* seal = nullptr;
 };
 
 struct Receive {
     int peer;
     std::byte* data;
     int64_t bytes;
+    const std::byte* seal = nullptr;
 };
 
 // Messages that may depend on each other, and so start together. Those between two ranks match in order.
@@ -41,6 +46,13 @@ class Transport {
 
     // A send may wait for its receive. One to this rank itself needs its receive in the same call.
     virtual void exchange(const Messages& messages) = 0;
+
+    // The same, but the messages may travel while the kernels that `work` launches run. Those may read what is sent,
+    // and must not touch what is received.
+    virtual void exchange_during(const Messages& messages, const std::function<void()>& work) {
+        work();
+        exchange(messages);
+    }
 
     // Rank r's `bytes` arrive at r * bytes.
     virtual void all_gather(const std::byte* own, std::byte* all, int64_t bytes) {

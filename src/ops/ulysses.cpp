@@ -88,6 +88,12 @@ Shards::Shards(const Description& description, const std::string& input, int64_t
     }
 }
 
+std::vector<Range> Shards::ranges() const {
+    std::vector<Range> all;
+    for (int rank = 0; rank < ranks(); ++rank) all.push_back(of(rank));
+    return all;
+}
+
 int Shards::holder_of(int64_t token) const {
     return static_cast<int>(std::upper_bound(starts_.begin(), starts_.end(), token) - starts_.begin()) - 1;
 }
@@ -113,6 +119,20 @@ void exchange_in_order(Schedule schedule, Transport& transport, const Messages& 
         transport.exchange(rank < peer ? sends : receives);
         transport.exchange(rank < peer ? receives : sends);
     }
+}
+
+std::vector<Range> shares_of_heads(int64_t heads, int ranks) {
+    std::vector<Range> shares;
+    for (int rank = 0; rank < ranks; ++rank) shares.push_back(even_part(heads, ranks, rank));
+    return shares;
+}
+
+std::vector<Range> kv_heads_read(const std::vector<Range>& shares, int64_t heads_per_kv) {
+    std::vector<Range> read;
+    for (const Range& own : shares) {
+        read.push_back(own.size() > 0 ? Range{own.begin / heads_per_kv, ceil_div(own.end, heads_per_kv)} : Range{});
+    }
+    return read;
 }
 
 HeadExchange::HeadExchange(std::string name, Layout layout, std::optional<DType> format)
@@ -141,24 +161,23 @@ void HeadExchange::take_heads(Execution& execution, int rank, const std::byte* s
 }
 
 void HeadExchange::reserve_outward(std::vector<BufferSpec>& specs, int rank) const {
-    const int64_t packed = layout_.shards->of(rank).size() * packed_heads();
+    const int64_t packed = tokens(rank).size() * packed_heads();
     specs.push_back({name_ + " packed", elements({packed, head_bytes()})});
     if (!format_) return;
     Wire::reserve(specs, name_ + " sent", groups(0, packed));
-    Wire::reserve(specs, name_ + " received", groups(0, layout_.shards->total() * owned(rank).size()));
+    Wire::reserve(specs, name_ + " received", groups(0, layout_.tokens.back().end * owned(rank).size()));
 }
 
 void HeadExchange::start_outward(Execution& execution, const std::byte* shard, std::byte* gathered,
                                  Messages& messages) const {
-    const Shards& shards = *layout_.shards;
     const int rank = execution.transport().rank();
-    const int64_t rows = shards.of(rank).size();
+    const int64_t rows = tokens(rank).size();
     const int64_t own_heads = owned(rank).size();
     std::byte* packed = execution.buffer(name_ + " packed");
     int64_t first = 0;  // counts tokens times heads, as groups do
-    for (int peer = 0; peer < shards.ranks(); ++peer) {
+    for (int peer = layout_.first_rank; peer < end_rank(); ++peer) {
         const kernels::Groups out = groups(first, rows * owned(peer).size());
-        const kernels::Groups in = groups(shards.of(peer).begin * own_heads, shards.of(peer).size() * own_heads);
+        const kernels::Groups in = groups(tokens(peer).begin * own_heads, tokens(peer).size() * own_heads);
         take_heads(execution, peer, shard, rows, packed + out.first * head_bytes());
         if (format_) {
             Wire(execution, name_ + " sent").at(out).send(messages, peer, out);
@@ -176,7 +195,7 @@ void HeadExchange::start_outward(Execution& execution, const std::byte* shard, s
 }
 
 void HeadExchange::finish_outward(Execution& execution, std::byte* gathered) const {
-    const kernels::Groups all = groups(0, layout_.shards->total() * owned(execution.transport().rank()).size());
+    const kernels::Groups all = groups(0, layout_.tokens.back().end * owned(execution.transport().rank()).size());
     if (format_ && all.count > 0) {
         execution.launch("decode", Wire(execution, name_ + " received").sum(all, 1, layout_.dtype, gathered));
     }
@@ -191,7 +210,7 @@ void HeadExchange::start_return(Execution& execution, const std::string& part, c
     const int rank = execution.transport().rank();
     const int64_t rows = rows_for(rank).size();
     std::byte* returned = execution.buffer(name_ + " returned " + part);
-    for (int peer = 0; peer < layout_.shards->ranks(); ++peer) {
+    for (int peer = layout_.first_rank; peer < end_rank(); ++peer) {
         const Range theirs = rows_for(peer);
         messages.sends.push_back(
             {peer, gathered + theirs.begin * own_token_bytes(rank), theirs.size() * own_token_bytes(rank)});
@@ -202,7 +221,7 @@ void HeadExchange::start_return(Execution& execution, const std::string& part, c
 
 void HeadExchange::finish_return(Execution& execution, const std::string& part, int64_t rows, std::byte* shard) const {
     const std::byte* returned = execution.buffer(name_ + " returned " + part);
-    for (int peer = 0; peer < layout_.shards->ranks(); ++peer) {
+    for (int peer = layout_.first_rank; peer < end_rank(); ++peer) {
         if (rows * own_token_bytes(peer) == 0) continue;
         const int64_t before = owned(peer).begin * head_bytes();
         execution.launch("unpack", kernels::CopyArgs{.source = returned + rows * before,

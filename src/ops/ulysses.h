@@ -22,6 +22,7 @@ class Shards {
     int ranks() const { return static_cast<int>(starts_.size()) - 1; }
     int64_t total() const { return starts_.back(); }
     Range of(int rank) const { return {starts_[rank], starts_[rank + 1]}; }
+    std::vector<Range> ranges() const;
     int holder_of(int64_t token) const;
 
   private:
@@ -34,15 +35,21 @@ enum class Schedule { AllToAll, Pairwise, RoundRobin };
 Schedule read_schedule(Keys& keys);
 void exchange_in_order(Schedule schedule, Transport& transport, const Messages& messages);
 
+// The query heads that each of so many ranks attends with, and every KV head that one of those reads.
+std::vector<Range> shares_of_heads(int64_t heads, int ranks);
+std::vector<Range> kv_heads_read(const std::vector<Range>& shares, int64_t heads_per_kv);
+
 // One tensor's way through the exchange. It asks for buffers whose names begin with its own.
 class HeadExchange {
   public:
+    // The ranks that take part follow each other from `first_rank` on, and each has an entry in both lists.
     struct Layout {
-        const Shards* shards;
+        std::vector<Range> tokens;  // where its own lie among all
         DType dtype;
         int64_t heads;
         int64_t head_dim;
         std::vector<Range> owned;  // the heads that each rank needs; KV heads may go to several
+        int first_rank = 0;
     };
 
     // With a `format`, each token and head is quantized on the way out.
@@ -50,8 +57,10 @@ class HeadExchange {
 
     int64_t head_bytes() const { return layout_.head_dim * size_of(layout_.dtype); }
     int64_t token_bytes() const { return layout_.heads * head_bytes(); }
-    int64_t own_token_bytes(int rank) const { return layout_.owned[rank].size() * head_bytes(); }
-    const Range& owned(int rank) const { return layout_.owned[rank]; }
+    int64_t own_token_bytes(int rank) const { return owned(rank).size() * head_bytes(); }
+    const Range& owned(int rank) const { return layout_.owned[rank - layout_.first_rank]; }
+    const Range& tokens(int rank) const { return layout_.tokens[rank - layout_.first_rank]; }
+    const Layout& layout() const { return layout_; }
 
     // Sequence to heads: `shard` is [own tokens, heads, D] and `gathered` is [all tokens, own heads, D].
     // Between start and finish, the caller exchanges `messages`.
@@ -72,6 +81,7 @@ class HeadExchange {
   private:
     kernels::Groups groups(int64_t first, int64_t count) const;
     int64_t packed_heads() const;
+    int end_rank() const { return layout_.first_rank + static_cast<int>(layout_.owned.size()); }
 
     std::string name_;
     Layout layout_;

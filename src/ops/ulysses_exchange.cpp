@@ -8,15 +8,13 @@ namespace {
 
 HeadExchange::Layout exchange_layout(const Description& description, const Shards& shards) {
     const auto file = description.file_shape("x", {"tokens", "heads", "head_dim"});
-    HeadExchange::Layout layout{&shards,
+    HeadExchange::Layout layout{shards.ranges(),
                                 description.dtype,
                                 description.extent("heads", int64_t{2} * description.ranks, file[1]),
                                 description.extent("head_dim", 64, file[2]),
                                 {}};
     elements({shards.total(), layout.heads, layout.head_dim});
-    for (int rank = 0; rank < description.ranks; ++rank) {
-        layout.owned.push_back(even_part(layout.heads, description.ranks, rank));
-    }
+    layout.owned = shares_of_heads(layout.heads, description.ranks);
     return layout;
 }
 

@@ -14,7 +14,7 @@ std::vector<LinkDigest> link_digests(const Buffers& buffers, const std::vector<M
     std::map<int, uint64_t> by_peer;
     for (const Message& message : messages) {
         if (message.bytes > 0) {
-            by_peer[message.peer] = digest(buffers.read(message.data, message.bytes), by_peer[message.peer]);
+            by_peer[message.peer] = digest(evidence_of(message, buffers), by_peer[message.peer]);
         }
     }
     std::vector<LinkDigest> links;
@@ -23,11 +23,34 @@ std::vector<LinkDigest> link_digests(const Buffers& buffers, const std::vector<M
     return links;
 }
 
+std::optional<SelfAudit> audit_by_operator(const Trial& trial, const Inputs& inputs, Evidence& evidence) {
+    if (trial.handed_over()) return std::nullopt;
+    const int rank = trial.recorder().rank();
+    std::optional<SelfAudit> own =
+        trial.plan().op().audit({trial.buffers(), [&](std::string_view name) { return trial.buffers().find(name); },
+                                 inputs, rank, evidence.rank - rank, trial.plan().arithmetic()});
+    if (!own) return own;
+    if (own->changed) {
+        evidence.findings.push_back({evidence.rank, -1, own->changed->stage, own->changed->detail});
+        evidence.memory_changed = true;
+    } else if (own->computed == StageStatus::Wrong) {
+        evidence.unless_misled.push_back(
+            {evidence.rank, -1, own->stage, "its result is wrong, though all that it was sent arrived unchanged"});
+    } else if (own->computed == StageStatus::Unchecked) {
+        evidence.unchecked.push_back({evidence.rank, -1, own->stage, "its operands are beyond judging"});
+    }
+    return own;
+}
+
 // Stops at the first wrong stage, since those after it may only have passed its error on.
 void check_stages(const Trial& trial, const Inputs& inputs, Evidence& evidence) {
     const Plan& plan = trial.plan();
+    const std::optional<SelfAudit> own = audit_by_operator(trial, inputs, evidence);
+    if (own && own->changed) return;
     const StageContext context{trial.buffers(), plan.arithmetic(), plan.op().audited_queries(inputs)};
     for (const Trial::Step& step : trial.steps()) {
+        const auto checks_it = [&](const StageCheck& check) { return check.family == step.call.family(); };
+        if (own && std::ranges::none_of(plan.type().stage_checks, checks_it)) continue;
         const StageStatus status = check_stage(plan.type().stage_checks, step.call, context);
         if (status == StageStatus::Wrong) {
             evidence.findings.push_back(

@@ -16,6 +16,7 @@ constexpr int64_t kSlabValues = int64_t{1} << 20;
 
 // Generated inputs of one shape differ from their start or not at all.
 int64_t digested_length(const Plan& plan, const InputSpec& spec) {
+    if (spec.derive && !plan.stores_input(spec.name)) return 0;
     return std::min(elements(spec.shape), plan.stores_input(spec.name) ? kMostElements : int64_t{1} << 16);
 }
 
@@ -36,6 +37,8 @@ void for_slabs(const HostInput& input, const std::function<void(Range, std::span
 uint64_t digest_of(const Plan& plan, const std::vector<HostInput>& inputs) {
     uint64_t result = 0;
     for (const HostInput& input : inputs) {
+        // No golden depends on a derived input, and another processor may round one the other way.
+        if (input.spec.derive) continue;
         if (!plan.stores_input(input.spec.name)) result = digest(to_string(input.spec.shape)) ^ result;
         RunningDigest running(result);
         const auto add = [&](Range /*rows*/, std::span<const float> values) { running.add(std::as_bytes(values)); };
@@ -80,7 +83,7 @@ std::vector<HostInput> inputs_for_file(const Plan& plan, const Inputs& inputs, i
             continue;
         }
         resize_in_huge_pages(input.values, count);
-        inputs.read_many(spec.name, rank, 0, input.values);
+        if (count > 0) inputs.read_many(spec.name, rank, 0, input.values);
     }
     return result;
 }

@@ -24,8 +24,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankResult, rank, output, dtype, verdict, dia
                                    kernel, time_us, own_us, tflops, gbps, bytes_sent, digest, timestamp)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Suspect, rank, peer, stage, detail)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LinkDigest, peer, digest)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Evidence, rank, failed, findings, memory_changed, unchecked, sent, received,
-                                   arrivals_right, library_summed)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Evidence, rank, failed, findings, memory_changed, unchecked, unless_misled, sent,
+                                   received, arrivals_right, library_summed)
 
 // MessagePack, because JSON text has no NaN or infinity.
 template <class Record>

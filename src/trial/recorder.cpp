@@ -15,6 +15,10 @@ void Recorder::exchange(const Messages& messages) {
     around(messages, [&] { inner_.exchange(messages); });
 }
 
+void Recorder::exchange_during(const Messages& messages, const std::function<void()>& work) {
+    around(messages, [&] { inner_.exchange_during(messages, work); });
+}
+
 void Recorder::all_gather(const std::byte* own, std::byte* all, int64_t bytes) {
     around(gather_messages(own, all, bytes), [&] { inner_.all_gather(own, all, bytes); });
 }

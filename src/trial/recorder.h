@@ -4,9 +4,18 @@
 
 #include <functional>
 
+#include "kernels/seal.h"
+#include "ops/device_memory.h"
 #include "ops/transport.h"
 
 namespace rankcheck {
+
+// What a message held: its bytes, or its seal if it has one.
+template <class Message>
+Bytes evidence_of(const Message& message, const DeviceMemory& memory) {
+    return message.seal != nullptr ? memory.read(message.seal, kernels::kSealBytes)
+                                   : memory.read(message.data, message.bytes);
+}
 
 class Recorder final : public Transport {
   public:
@@ -20,6 +29,7 @@ class Recorder final : public Transport {
     void set_hooks(Hooks hooks) { hooks_ = std::move(hooks); }
 
     void exchange(const Messages& messages) override;
+    void exchange_during(const Messages& messages, const std::function<void()>& work) override;
     void all_gather(const std::byte* own, std::byte* all, int64_t bytes) override;
     void all_reduce(const std::byte* own, std::byte* sum, int64_t count) override;
     void wait() override { inner_.wait(); }

@@ -66,7 +66,7 @@ void Trial::launch(std::string_view stage, const kernels::Call& call) {
     const std::string_view kernel = injector_ ? injector_->launch(call) : kernels::launch(device_, call);
     if (call.as<kernels::CopyArgs>() != nullptr) {
         copying_kernel_ = kernel;
-    } else if (!contains(computing_kernels_, kernel)) {
+    } else if (call.as<kernels::SealArgs>() == nullptr && !contains(computing_kernels_, kernel)) {
         computing_kernels_.emplace_back(kernel);
     }
 }

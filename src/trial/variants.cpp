@@ -72,8 +72,9 @@ class VariantRuns {
   private:
     void observe_profiles(const std::vector<Trial::Step>& steps, std::vector<Observation>& result) {
         for (const Profile& profile : profiles()) {
-            if (!contains(profile.operators, plan_.type().name)) continue;
-            Keys keys(profile.table(plan_.dtype()), profile.name);
+            const bool gradients = plan_.op().has_gradients();
+            if (!profile.covers(plan_.type().name, gradients)) continue;
+            Keys keys(profile.table(plan_.dtype(), gradients), profile.name);
             const Fault model = plan_.type().model(read_arithmetic(keys, plan_.dtype()));
             const auto fits = [&](const Trial::Step& step) { return model.fits(step.call, plan_.dtype()); };
             if (!anywhere(std::ranges::any_of(steps, fits))) continue;

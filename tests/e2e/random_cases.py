@@ -19,6 +19,19 @@ DATA = [
     "offset_values",
 ]
 SCHEDULES = ["alltoall", "pairwise", "roundrobin"]
+FORWARD = [
+    "quant_allreduce",
+    "attention",
+    "ulysses_attention",
+    "attention",
+    "cdist",
+    "paged_attention",
+    "quant_allreduce",
+    "ulysses_exchange",
+    "paged_attention",
+]
+TRAINING = ["ring_attention", "attention_backward", "ring_backward", "attention_backward", "ulysses_backward"]
+OPERATORS = {"ring_backward": "ring_attention", "ulysses_backward": "ulysses_attention"}
 
 
 class Drawer(random.Random):
@@ -71,6 +84,36 @@ class Drawer(random.Random):
                 "exchange_format": self.choice(["none", "none", "fp8_e4m3", "fp8_e5m2", "int8"]),
             }
         )
+
+    def gradients(self):
+        return self.sometimes(0.5, deterministic=True) | self.sometimes(0.1, sample_rows=self.size(20))
+
+    def ulysses_backward(self, ranks):
+        return self.ulysses_attention(ranks) | {"exchange_format": "none", "backward": True} | self.gradients()
+
+    def ring_attention(self, ranks):
+        degree = self.choice([each for each in range(1, ranks + 1) if ranks % each == 0] + [1])
+        layout = self.choice(["contiguous", "zigzag", "striped", "transformer_engine"])
+        keys = self.heads() | {"layout": layout, "ulysses_degree": degree, "schedule": self.choice(SCHEDULES)}
+        if layout == "contiguous":
+            keys |= self.shards(ranks)
+        else:
+            extra = self.randrange(ranks) if layout == "striped" else 0
+            keys["seq_len"] = 2 * ranks * self.size(max(8, 100 // ranks)) + extra
+        keys |= self.sometimes(0.2, softcap=self.choice([1.5, 50])) | self.sometimes(0.15, batch=2)
+        keys |= self.sometimes(0.3, window=[self.choice([-1, 0, self.size(90)]) for _ in range(2)])
+        keys |= self.sometimes(0.15, v_head_dim=self.choice([self.size(200), 8 * self.randint(1, 16)]))
+        return keys | self.sometimes(0.6, lse=True, **self.sometimes(0.3, lse_base=2))
+
+    def ring_backward(self, ranks):
+        keys = {key: value for key, value in self.ring_attention(ranks).items() if not key.startswith("lse")}
+        return keys | {"backward": True} | self.gradients()
+
+    def attention_backward(self, ranks):
+        keys = self.attention(ranks)
+        if "steps" in keys:
+            keys |= {"q_len": self.size(300), "kv_len": self.size(100)}
+        return {key: keys[key] for key in keys if key not in ("steps", "lse", "lse_sinks")} | self.gradients()
 
     def steps(self):
         length, steps = 0, []
@@ -148,25 +191,14 @@ class Drawer(random.Random):
             **self.sometimes(0.3, x1_stride=self.choice([[1, m + 1], [2 * dim + 3, 2]])),
         }
 
-    def cases(self, count, ranks):
-        ops = [
-            "quant_allreduce",
-            "attention",
-            "ulysses_attention",
-            "attention",
-            "cdist",
-            "paged_attention",
-            "quant_allreduce",
-            "ulysses_exchange",
-            "paged_attention",
-        ]
+    def cases(self, count, ranks, kinds=FORWARD):
         return [
             {
-                "name": f"{op}-{index}",
-                "op": op,
+                "name": f"{kind}-{index}",
+                "op": OPERATORS.get(kind, kind),
                 "dtype": self.choice(["bf16", "fp16", "fp32"]),
                 "data": self.choice(DATA),
-                **getattr(self, op)(ranks),
+                **getattr(self, kind)(ranks),
             }
-            for index, op in zip(range(count), ops * count)
+            for index, kind in zip(range(count), kinds * count)
         ]

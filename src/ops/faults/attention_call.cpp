@@ -15,7 +15,7 @@ void edit_rows(const Rig& rig, const kernels::AttentionArgs& args,
                          std::span(values.out).subspan(args.out_strides.at(at[0], at[1], at[2]), args.value_dim()),
                          args.lse != nullptr ? values.lse[args.lse_strides.at(at[0], at[1], at[2])] : unwanted});
     });
-    rig.memory().write(args.out, pack(args.dtype, values.out));
+    rig.memory().write(args.out, pack(args.out_dtype(), values.out));
     if (args.lse != nullptr) rig.memory().write(reinterpret_cast<std::byte*>(args.lse), pack(DType::Fp32, values.lse));
 }
 

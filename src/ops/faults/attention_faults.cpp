@@ -37,7 +37,7 @@ void tile_kv_heads(Rig& rig, const Args& all) {
     for (int head = 0; head < all.heads; ++head) {
         Args one = all;
         one.q += head * all.q_strides.head * size_of(all.dtype);
-        one.out += head * all.out_strides.head * size_of(all.dtype);
+        one.out += head * all.out_strides.head * size_of(all.out_dtype());
         if (all.sinks != nullptr) one.sinks += head;
         if (all.alibi_slopes != nullptr) one.alibi_slopes += head;
         if (all.lse != nullptr) one.lse += head * all.lse_strides.head;

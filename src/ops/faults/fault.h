@@ -101,13 +101,17 @@ std::vector<Fault> attention_faults();
 std::vector<Fault> score_faults();
 std::vector<Fault> lse_faults();
 std::vector<Fault> paged_faults();
+std::vector<Fault> ring_faults();
+std::vector<Fault> backward_faults();
 std::vector<Fault> cdist_faults();
 
 // For OperatorType::baseline.
 Fault narrow_sum();
 Fault narrow_attention();
+Fault narrow_backward();
 
 // A kernel that rounds as a profile declares.
 Fault attention_model(const golden::Arithmetic& declared);
+Fault backward_model(const golden::Arithmetic& declared);
 
 }  // namespace rankcheck
