@@ -20,10 +20,6 @@ constexpr double kFp8Offset = 256;  // the largest probability, where they are s
 // A kernel's running maximum, and with it the rounding of equal probabilities, changes at most this often in a row.
 constexpr size_t kRunsOfEqualRounding = 32;
 
-double square(double x) {
-    return x * x;
-}
-
 // What one key adds to a channel's error terms. A rounded probability acts on v if the row sum is taken before
 // rounding and on v - g if after, and the limits hold for both. A wrong score always acts on v - g.
 struct Weights {

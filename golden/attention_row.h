@@ -8,6 +8,10 @@
 
 namespace rankcheck::golden {
 
+inline double square(double x) {
+    return x * x;
+}
+
 struct KvHead {
     std::vector<float> k;      // [kv_len, head_dim]
     std::vector<float> v;      // [kv_len, value_dim]

@@ -8,10 +8,6 @@ namespace {
 // Below this share of the hard bound, the one-sided errors are estimated from that and get no product of their own.
 constexpr double kLeastLeanShare = 1.0 / 16;
 
-float raised(double value, float least) {
-    return value > 0 ? std::max(static_cast<float>(value), least) : 0;
-}
-
 }  // namespace
 
 void GradientBlock::multiply(const PackedRows& own, const PackedRows& others, BlockMatrix<double>& products) {
@@ -34,7 +30,7 @@ void GradientBlock::read_bias() {
     std::vector<double> bias;
     for (int64_t i = 0; i < (of_queries_ ? count() : columns()); ++i) {
         const int64_t row = of_queries_ ? own_[i] : other(i);
-        if (head.facts[row].keys.size() == 0) continue;
+        if (head.facts[row].keys().size() == 0) continue;
         bias.assign(keys.size(), 0);
         head.problem.bias(head.batch, head.query_of(row), head.head_of(row), keys.begin, bias);
         for (int64_t j = 0; j < (of_queries_ ? columns() : count()); ++j) {
@@ -44,99 +40,40 @@ void GradientBlock::read_bias() {
     }
 }
 
-// In a line of a key, each score is less its query's lse.
-void GradientBlock::make_scores(int64_t line) {
-    const std::span<double> scores = p_[line];
-    const double cap = problem_.softcap;
-    const bool biased = static_cast<bool>(head_->problem.bias);
-    for (int64_t column = 0; column < columns(); ++column) {
-        const QueryFacts& query = head_->facts[of_queries_ ? own_[line] : other(column)];
-        if (!query.keys.holds(of_queries_ ? other(column) : own_[line])) {
-            scores[column] = -HUGE_VAL;
-            continue;
-        }
-        double score = scores[column] * problem_.scale;
-        if (cap > 0) score = cap * (tanh_[line][column] = std::tanh(score / cap));
-        if (biased) score += bias_[line][column];
-        scores[column] = of_queries_ ? score : score - query.lse;
-    }
-}
-
-void GradientBlock::normalise(int64_t line, QueryFacts& query) {
-    const std::span<double> p = p_[line];
-    const auto largest = std::ranges::max_element(p);
-    if (largest == p.end() || *largest == -HUGE_VAL) {
-        query.keys = {};
-        std::ranges::fill(p, -0.0);
-        return;
-    }
-    // D is taken relative to one key's dP, so that it is exact where all of them are equal.
-    const double anchor = dp_[line][largest - p.begin()];
-    const double sink = problem_.sinks.empty() ? -HUGE_VAL : problem_.sinks[head_->head_of(own_[line])];
-    const double top = std::max(*largest, sink);
-    exponentiate(p, top);
-    double sum = std::exp(sink - top);
-    double beside_anchor = -sum * anchor;
-    const double* dp = dp_[line].data();
-#pragma omp simd reduction(+ : sum, beside_anchor)
-    for (size_t j = 0; j < p.size(); ++j) {
-        sum += p[j];
-        beside_anchor += p[j] * (dp[j] - anchor);
-    }
-    const double inverse = 1 / sum;
-    for (double& weight : p) weight *= inverse;
-    query.lse = top + std::log(sum);
-    query.delta = anchor + beside_anchor * inverse;
-}
-
-template <class Visit>
-void GradientBlock::for_each_pair(int64_t line, const Visit& visit) const {
+WeightLine GradientBlock::line_at(int64_t line) {
     const GradientHead& head = *head_;
-    const double* p = p_[line].data();
-    const double* dp = dp_[line].data();
-    const double* tanh = problem_.softcap > 0 ? tanh_[line].data() : nullptr;
-    const double* bias = head.problem.bias && columns() > 0 ? bias_[line].data() : nullptr;
-    const int64_t own = own_[line];
-    int64_t column = 0;
-    for (const int64_t first : panels_) {
-        for (int64_t index = first; index < first + kPanel; ++index, ++column) {
-            if (std::signbit(p[column])) continue;
-            const int64_t key = of_queries_ ? index : own;
-            visit(column, index,
-                  Pair{head.facts[of_queries_ ? own : index], head.k.norms[key], head.v.norms[key], p[column],
-                       dp[column], tanh != nullptr ? tanh[column] : 0, bias != nullptr ? bias[column] : 0});
-        }
-    }
+    return {.steps = steps_,
+            .panels = panels_,
+            .query = of_queries_ ? &head.facts[own_[line]] : nullptr,
+            .queries = head.columns,
+            .key = own_[line],
+            .k_norms = head.k.norms,
+            .v_norms = head.v.norms,
+            .p = p_[line],
+            .dp = dp_[line],
+            .tanh = problem_.softcap > 0 ? tanh_[line] : std::span<double>(),
+            .bias = head.problem.bias && columns() > 0 ? bias_[line] : std::span<double>()};
 }
 
-void GradientBlock::find_crowds(std::span<const double> weights, int64_t line) {
-    constexpr double kLeastSize = 0x1p-24;  // beside the largest; a smaller weight counts as alone in its bin
-    const double* p = p_[line].data();
-    double largest = 0;
-#pragma omp simd reduction(max : largest)
-    for (size_t j = 0; j < weights.size(); ++j) largest = std::max(largest, std::abs(weights[j]));
-    multiplicity_.assign(weights.size(), 1);
-    if (!(largest > DBL_MIN)) return;
-    // A power of two keeps each weight's place between two steps, and this one keeps it normal in fp16.
-    const double gain = std::ldexp(1.0, 14 - std::ilogb(largest));
-    sizes_.resize(weights.size());
-#pragma omp simd
-    for (size_t j = 0; j < weights.size(); ++j) {
-        const double size = std::abs(weights[j]);
-        sizes_[j] = static_cast<float>(size > kLeastSize * largest ? std::copysign(size * gain, p[j]) : -1);
+void GradientBlock::make_weights(int64_t line, QueryFacts* query) {
+    if (problem_.softcap > 0) {
+        std::ranges::transform(p_[line], tanh_[line].begin(),
+                               [&](double dot) { return std::tanh(dot * problem_.scale / problem_.softcap); });
     }
-    crowds_.count_in_table(Binning(errors_.binned()), sizes_, 1, multiplicity_);
-    for (float& each : multiplicity_) each = std::abs(each);
-    static_assert(CrowdCounter::kHidden == -1);
+    const bool sinks = of_queries_ && !problem_.sinks.empty();
+    make_probabilities(line_at(line), problem_, sinks ? problem_.sinks[head_->head_of(own_[line])] : -HUGE_VAL, query);
+}
+
+void GradientBlock::find_crowds(std::span<const double> weights) {
+    multiplicity_.assign(weights.size(), 1);
+    sizes_.resize(weights.size());
+    if (sizes_to_count(weights, sizes_)) crowds_.count_in_table(Binning(steps_.binned()), sizes_, 1, multiplicity_);
 }
 
 void GradientBlock::judge_forward(int64_t line, QueryFacts& query) {
-    find_crowds(p_[line], line);
-    ForwardTotals totals;
-    for_each_pair(line, [&](int64_t column, int64_t, const Pair& pair) {
-        errors_.add_forward(pair, multiplicity_[column], totals);
-    });
-    errors_.finish_forward(totals, operands_[line], exact_, line, query);
+    find_crowds(p_[line]);
+    const ForwardTotals totals = forward_totals(line_at(line), multiplicity_);
+    finish_forward(problem_, totals, operands_[line], exact_, line, query);
     lines_[line].totals = {.squared_size = totals.squared_weights,
                            .crowded_squared_size = totals.crowded_squared_weights};
 }
@@ -144,7 +81,7 @@ void GradientBlock::judge_forward(int64_t line, QueryFacts& query) {
 void GradientBlock::take_queries(GradientHead& head, std::span<const int64_t> rows) {
     std::tie(head_, of_queries_, own_) = std::tuple(&head, true, rows);
     std::vector<Range> spans;
-    for (const int64_t row : rows) spans.push_back(head.facts[row].keys);
+    for (const int64_t row : rows) spans.push_back(head.facts[row].keys());
     std::ranges::sort(spans, {}, &Range::begin);
     panels_.clear();
     for (const Range& span : spans) {
@@ -154,10 +91,7 @@ void GradientBlock::take_queries(GradientHead& head, std::span<const int64_t> ro
     multiply(head.q, head.k, p_);
     multiply(head.dout, head.v, dp_);
     read_bias();
-    for (int64_t line = 0; line < count(); ++line) {
-        make_scores(line);
-        normalise(line, head.facts[rows[line]]);
-    }
+    for (int64_t line = 0; line < count(); ++line) make_weights(line, &head.facts[rows[line]]);
     weighted_sums(p_, head.v, panels_, exact_);
     lines_.resize(count());
     for (int64_t line = 0; line < count(); ++line) judge_forward(line, head.facts[rows[line]]);
@@ -167,7 +101,8 @@ void GradientBlock::take_keys(const GradientHead& head, std::span<const int64_t>
     std::tie(head_, of_queries_, own_) = std::tuple(&head, false, keys);
     const auto [least, most] = std::ranges::minmax(keys);
     const auto may_see = [least = least, most = most](const QueryFacts& query) {
-        return query.keys.size() > 0 && query.keys.begin <= most && query.keys.end > least;
+        const Range seen = query.keys();
+        return seen.size() > 0 && seen.begin <= most && seen.end > least;
     };
     panels_.clear();
     for (int64_t first = 0; first < head.q.rows; first += kPanel) {
@@ -176,70 +111,35 @@ void GradientBlock::take_keys(const GradientHead& head, std::span<const int64_t>
     multiply(head.k, head.q, p_);
     multiply(head.v, head.dout, dp_);
     read_bias();
-    for (int64_t line = 0; line < count(); ++line) {
-        make_scores(line);
-        exponentiate(p_[line], 0);
-    }
+    for (int64_t line = 0; line < count(); ++line) make_weights(line, nullptr);
     lines_.resize(count());
 }
 
-template <GradientBlock::Gradient kGradient>
-void GradientBlock::weigh_errors(int64_t line, const PackedRows& x) {
-    find_crowds(kGradient == Gradient::Dv ? p_[line] : ds_[line], line);
-    terms_.assign(columns(), {});
-    LineTotals totals;
-    Range seen{INT64_MAX, 0};
-    for_each_pair(line, [&](int64_t column, int64_t index, const Pair& pair) {
-        const float alike = multiplicity_[column];
-        const WeightError error = kGradient == Gradient::Dv
-                                      ? errors_.of_probability(pair, alike)
-                                      : errors_.of_score_gradient(pair, alike, kGradient == Gradient::Dq);
-        if (x.norms[index] == 0) return;
-        totals.add(error, x.norms[index], alike == kCrowded);
-        if (error.size > 0) totals.gain = std::max(totals.gain, pair.query.lse_likely);
-        seen = {std::min(seen.begin, index), index + 1};
-        terms_[column] = {error.size, error.worst, error.variance, error.lean,
-                          pair.p * pair.slope() * (kGradient == Gradient::Dq ? 1 : pair.query.shift_if_exact)};
-    });
-    GradientLine& own = lines_[line] = {.totals = totals,
-                                        .scale = kGradient == Gradient::Dv ? 1 : problem_.scale,
+void GradientBlock::weigh(int64_t line, Gradient gradient, const PackedRows& x) {
+    const WeightLine weights = line_at(line);
+    if (gradient != Gradient::Dv) make_score_gradients(weights, ds_[line]);
+    find_crowds(gradient == Gradient::Dv ? p_[line] : ds_[line]);
+    GradientLine& own = lines_[line] = {.totals = weigh_errors(weights, gradient, multiplicity_, x.norms, errors_),
+                                        .scale = gradient == Gradient::Dv ? 1 : problem_.scale,
                                         .likeness = x.likeness,
                                         .heads = of_queries_ ? 1 : head_->heads.size(),
-                                        .length = of_queries_ ? problem_.kv_len : problem_.q_len,
-                                        .extent = totals.terms > 0 ? seen.size() : 0};
+                                        .length = of_queries_ ? problem_.kv_len : problem_.q_len};
     const double added = sum_worst(problem_.arithmetic, own);
-    own.totals.worst += added * (totals.size + totals.worst);
-    const double inverse = totals.largest_worst > DBL_MIN ? 1 / totals.largest_worst : 0;
-    const double shift_gain = kGradient == Gradient::Dq ? 1 : inverse;
-    const std::array to = {worst_[line].data(), variance_[line].data(), lean_[line].data(), shifted_[line].data()};
-    for (int64_t j = 0; j < columns(); ++j) {
-        const Terms& term = terms_[j];
-        to[0][j] = raised((term.worst + added * (term.size + term.worst)) * inverse, kLeastMagnitude);
-        to[1][j] = raised(term.variance * inverse * inverse, kLeastMagnitude * kLeastMagnitude);
-        to[2][j] = raised(term.lean * inverse, kLeastMagnitude);
-        const double shifted = term.shifted * shift_gain;
-        to[3][j] = std::abs(shifted) > kLeastMagnitude * kLeastMagnitude ? static_cast<float>(shifted) : 0;
-    }
+    own.totals.worst += added * (own.totals.size + own.totals.worst);
+    scale_errors(errors_, gradient, own.totals.largest_worst, added,
+                 {worst_[line].data(), variance_[line].data(), lean_[line].data(), shifted_[line].data()});
 }
 
-template <GradientBlock::Gradient kGradient>
-void GradientBlock::give(const PackedRows& x, const ResultsOf& results) {
+void GradientBlock::give(Gradient gradient, const PackedRows& x, const ResultsOf& results) {
     ds_.shape(count(), columns());
     for (BlockMatrix<float>* each : {&worst_, &variance_, &lean_, &shifted_}) each->shape(count(), columns());
-    for (int64_t line = 0; line < count(); ++line) {
-        const std::span<double> ds = ds_[line];
-        if (kGradient != Gradient::Dv) {
-            std::ranges::fill(ds, 0);
-            for_each_pair(line, [&](int64_t column, int64_t, const Pair& pair) { ds[column] = pair.ds(); });
-        }
-        weigh_errors<kGradient>(line, x);
-    }
+    for (int64_t line = 0; line < count(); ++line) weigh(line, gradient, x);
     const auto leans = [](const GradientLine& line) { return line.totals.lean > kLeastLeanShare * line.totals.worst; };
-    weighted_sums(kGradient == Gradient::Dv ? p_ : ds_, x, panels_, exact_);
+    weighted_sums(gradient == Gradient::Dv ? p_ : ds_, x, panels_, exact_);
     weighted_sums(worst_, x, Form::Magnitudes, panels_, worst_sums_);
     weighted_sums(variance_, x, Form::Squares, panels_, variance_sums_);
     if (std::ranges::any_of(lines_, leans)) weighted_sums(lean_, x, Form::Magnitudes, panels_, lean_sums_);
-    if (kGradient != Gradient::Dv) weighted_sums(shifted_, x, Form::Values, panels_, shifted_sums_);
+    if (gradient != Gradient::Dv) weighted_sums(shifted_, x, Form::Values, panels_, shifted_sums_);
     progress::tick();
 
     std::vector<GradientSums> sums(x.dim);
@@ -255,8 +155,8 @@ void GradientBlock::give(const PackedRows& x, const ResultsOf& results) {
                            .worst = worst_sums_.at(line, d) * unit * (1 + (totals.terms + 4) * kFp32Roundoff),
                            .variance = variance_sums_.at(line, d) * unit * unit};
             own.lean = leans(lines_[line]) ? lean_sums_.at(line, d) * unit : lean_share * own.worst;
-            if (kGradient == Gradient::Dk) own.lean += std::abs(shifted_sums_.at(line, d)) * unit;
-            if (kGradient != Gradient::Dq) continue;
+            if (gradient == Gradient::Dk) own.lean += std::abs(shifted_sums_.at(line, d)) * unit;
+            if (gradient != Gradient::Dq) continue;
             const QueryFacts& query = head_->facts[own_[line]];
             const double mean_key = std::abs(shifted_sums_.at(line, d)) * x.unit;
             own.lean += (query.shift_lean + std::abs(query.shift_if_exact)) * mean_key;
@@ -267,15 +167,15 @@ void GradientBlock::give(const PackedRows& x, const ResultsOf& results) {
 }
 
 void GradientBlock::give_dq(const ResultsOf& results) {
-    give<Gradient::Dq>(head_->k, results);
+    give(Gradient::Dq, head_->k, results);
 }
 
 void GradientBlock::give_dk(const ResultsOf& results) {
-    give<Gradient::Dk>(head_->q, results);
+    give(Gradient::Dk, head_->q, results);
 }
 
 void GradientBlock::give_dv(const ResultsOf& results) {
-    give<Gradient::Dv>(head_->dout, results);
+    give(Gradient::Dv, head_->dout, results);
 }
 
 }  // namespace rankcheck::golden

@@ -1,7 +1,8 @@
 // A few lines of the gradients: some queries against their keys, or some keys against their queries.
 #pragma once
 
-#include "golden/gradient_errors.h"
+#include "golden/crowding.h"
+#include "golden/gradient_weights.h"
 #include "golden/gradients.h"
 
 namespace rankcheck::golden {
@@ -16,6 +17,7 @@ struct GradientHead {
     PackedRows k;
     PackedRows v;
     std::vector<QueryFacts> facts;  // for each of q's rows, padding included
+    QueryColumns columns;           // the same, once all are known
 
     int64_t query_of(int64_t row) const { return row % problem.forward.q_len; }
     int64_t head_of(int64_t row) const { return heads.begin + row / problem.forward.q_len; }
@@ -24,7 +26,7 @@ struct GradientHead {
 // One thread's block. It keeps its memory from one use to the next.
 class GradientBlock {
   public:
-    explicit GradientBlock(const GradientProblem& problem) : problem_(problem.forward), errors_(problem.forward) {}
+    explicit GradientBlock(const GradientProblem& problem) : problem_(problem.forward), steps_(problem.forward) {}
 
     // Runs the forward pass of these rows, and fills their facts.
     void take_queries(GradientHead& head, std::span<const int64_t> rows);
@@ -41,28 +43,21 @@ class GradientBlock {
     double crowded_share(int64_t line) const { return lines_[line].totals.crowded_share(); }
 
   private:
-    enum class Gradient { Dq, Dk, Dv };
-
     int64_t count() const { return std::ssize(own_); }
     int64_t columns() const { return std::ssize(panels_) * kPanel; }
     int64_t other(int64_t column) const { return panels_[column / kPanel] + column % kPanel; }
 
     void multiply(const PackedRows& own, const PackedRows& others, BlockMatrix<double>& products);
     void read_bias();
-    void make_scores(int64_t line);
-    void normalise(int64_t line, QueryFacts& query);
+    WeightLine line_at(int64_t line);
+    void make_weights(int64_t line, QueryFacts* query);
     void judge_forward(int64_t line, QueryFacts& query);
-    // Calls visit(column, row of the other side, pair) for each pair of a line that is not hidden.
-    template <class Visit>
-    void for_each_pair(int64_t line, const Visit& visit) const;
-    void find_crowds(std::span<const double> weights, int64_t line);
-    template <Gradient kGradient>
-    void weigh_errors(int64_t line, const PackedRows& x);
-    template <Gradient kGradient>
-    void give(const PackedRows& x, const ResultsOf& results);
+    void find_crowds(std::span<const double> weights);
+    void weigh(int64_t line, Gradient gradient, const PackedRows& x);
+    void give(Gradient gradient, const PackedRows& x, const ResultsOf& results);
 
     const AttentionProblem& problem_;
-    WeightErrors errors_;
+    WeightSteps steps_;
     const GradientHead* head_ = nullptr;
     bool of_queries_ = true;
     std::span<const int64_t> own_;  // the row or key of each line
@@ -92,14 +87,7 @@ class GradientBlock {
     CrowdCounter crowds_;
     std::vector<float> sizes_;
     std::vector<float> multiplicity_;
-    struct Terms {
-        double size = 0;
-        double worst = 0;
-        double variance = 0;
-        double lean = 0;
-        double shifted = 0;
-    };
-    std::vector<Terms> terms_;
+    WeightErrors errors_;
 };
 
 }  // namespace rankcheck::golden

@@ -32,8 +32,8 @@ struct NarrowSums {
             if (type) add(*type, 1, std::min(terms, kMostParts));
         }
         if (!arithmetic.gradient_sums) return;
-        const double steps = std::min(
-            terms, roundings_of_running_sum(arithmetic, line.length, line.extent) + static_cast<double>(line.heads));
+        const double steps = std::min(terms, roundings_of_running_sum(arithmetic, line.length, line.totals.extent) +
+                                                 static_cast<double>(line.heads));
         add(*arithmetic.gradient_sums, steps, steps);
         lean = steps * unit_roundoff(*arithmetic.gradient_sums) / 2;
     }
@@ -56,26 +56,26 @@ struct NarrowSums {
 
 }  // namespace
 
-WeightErrors::WeightErrors(const AttentionProblem& problem)
-    : problem_(problem),
-      stored_(problem.arithmetic.probabilities.value_or(problem.dtype)),
-      u_(unit_roundoff(stored_)),
-      floor_(std::max<double>(half_least_step(stored_), FLT_MIN)),
-      scale_(std::abs(problem.scale)),
+WeightSteps::WeightSteps(const AttentionProblem& problem)
+    : stored(problem.arithmetic.probabilities.value_or(problem.dtype)),
+      u(unit_roundoff(stored)),
+      floor(std::max<double>(half_least_step(stored), FLT_MIN)),
+      scale(std::abs(problem.scale)),
       // A kernel may scale dS before it rounds it.
-      ds_floor_(scale_ > 0 && scale_ < 1 ? floor_ / scale_ : floor_),
-      largest_ds_(info(stored_).max / std::max(1.0, scale_)),
-      score_steps_(static_cast<double>(problem.head_dim + 8)),
-      dp_steps_(static_cast<double>(problem.value_dim() + 8)),
-      inverse_cap_(problem.softcap > 0 ? 1 / problem.softcap : 0),
-      cap_rounding_(2 * kEps * problem.softcap),
-      slope_rounding_(problem.softcap > 0 ? 4 * kEps : 0),
-      fast_exp_(problem.arithmetic.fast_exp ? kFastExpError : 0),
-      fast_tanh_(problem.arithmetic.fast_tanh ? kFastTanhError * problem.softcap : 0) {}
+      ds_floor(scale > 0 && scale < 1 ? floor / scale : floor),
+      largest_ds(info(stored).max / std::max(1.0, scale)),
+      score_steps(static_cast<double>(problem.head_dim + 8)),
+      dp_steps(static_cast<double>(problem.value_dim() + 8)),
+      inverse_cap(problem.softcap > 0 ? 1 / problem.softcap : 0),
+      cap_rounding(2 * kEps * problem.softcap),
+      slope_rounding(problem.softcap > 0 ? 4 * kEps : 0),
+      fast_exp(problem.arithmetic.fast_exp ? kFastExpError : 0),
+      fast_tanh(problem.arithmetic.fast_tanh ? kFastTanhError * problem.softcap : 0) {}
 
-void WeightErrors::finish_forward(const ForwardTotals& totals, std::span<const double> dout, const ExactSums& out,
-                                  int64_t line, QueryFacts& query) const {
-    const Arithmetic& declared = problem_.arithmetic;
+void finish_forward(const AttentionProblem& problem, const ForwardTotals& totals, std::span<const double> dout,
+                    const ExactSums& out, int64_t line, QueryFacts& query) {
+    const Arithmetic& declared = problem.arithmetic;
+    const double dp_steps = WeightSteps(problem).dp_steps;
     const double n = totals.keys;
     const double additions = 4 * (n + 16) * kEps;
     const double merges = std::min(n, 16 + n / 64) + 8;
@@ -84,8 +84,8 @@ void WeightErrors::finish_forward(const ForwardTotals& totals, std::span<const d
     query.lse_likely =
         std::sqrt(totals.score_variance + n * kEps * kEps + merges * logarithm * logarithm) + totals.crowded * kEps;
 
-    const double out_u = unit_roundoff(problem_.dtype) * (declared.truncated_output ? 2 : 1);
-    const double out_floor = half_least_step(problem_.dtype) * (declared.truncated_output ? 2 : 1);
+    const double out_u = unit_roundoff(problem.dtype) * (declared.truncated_output ? 2 : 1);
+    const double out_floor = half_least_step(problem.dtype) * (declared.truncated_output ? 2 : 1);
     double of_out = 0;  // these three: sums over the channels, of dout times the output's rounding, size and range
     double squares_of_out = 0;
     double squares = 0;
@@ -97,26 +97,26 @@ void WeightErrors::finish_forward(const ForwardTotals& totals, std::span<const d
         squares_of_out += most * most;
         squares += square(dout[d] * exact);
         squared_ranges += square(dout[d] * out.range(line, d));
-        query.shift_if_exact += dout[d] * (round_to(problem_.dtype, exact) - exact);
+        query.shift_if_exact += dout[d] * (round_to(problem.dtype, exact) - exact);
     }
     const double part_u = declared.partials ? unit_roundoff(*declared.partials) : 0;
     const double sum_u = declared.accumulator != DType::Fp32 ? unit_roundoff(declared.accumulator) : 0;
     const double steps =
-        2 * std::min(n, static_cast<double>(ceil_div(query.keys.size(), declared.accumulate_every) + 1));
+        2 * std::min(n, static_cast<double>(ceil_div(query.keys().size(), declared.accumulate_every) + 1));
     const double reach = query.dout_norm * totals.v_norm;  // no sum of |dout| P |v| is larger
     const double truncation = truncation_loss(n, totals.crowded, kEps);
     // A few roundings of the forward pass, each of them small, compound by less than this.
     const double compounding = std::exp(2 * (totals.score_weight + totals.rounding + steps * sum_u) + out_u);
 
     query.shift_worst =
-        of_out + compounding * (totals.worst + (additions + 2 * dp_steps_ * kEps + part_u + steps * sum_u +
+        of_out + compounding * (totals.worst + (additions + 2 * dp_steps * kEps + part_u + steps * sum_u +
                                                 out_u * (totals.rounding + totals.score_weight)) *
                                                    reach);
     query.shift_variance =
-        totals.variance + squares_of_out / 3 + square(truncation) * squares + (dp_steps_ + 16) * square(kEps * reach) +
+        totals.variance + squares_of_out / 3 + square(truncation) * squares + (dp_steps + 16) * square(kEps * reach) +
         (part_u * part_u + steps * sum_u * sum_u) / 3 * std::max(squared_ranges, totals.squared_terms);
     // The tensor cores cut dP and the output toward zero, and D is summed without them.
-    const double toward_zero = truncation + 1.25 * dp_steps_ * kEps + (declared.truncated_output ? out_u : 0);
+    const double toward_zero = truncation + 1.25 * dp_steps * kEps + (declared.truncated_output ? out_u : 0);
     query.shift_lean =
         totals.lean + (toward_zero + steps * sum_u * totals.crowded / std::max(n, 1.0)) * std::abs(query.delta);
 }

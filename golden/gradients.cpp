@@ -144,7 +144,9 @@ class GradientWalk {
                           {read_rows(forward_.v, batch, kv, forward_.kv_len, v_dim), v_dim}};
         head.facts.resize(head.q.rows);
         for (int64_t row = 0; row < heads.size() * forward_.q_len; ++row) {
-            head.facts[row] = {spans_[head.query_of(row)], head.q.norms[row], head.dout.norms[row]};
+            const Range keys = spans_[head.query_of(row)];
+            head.facts[row] = {{static_cast<double>(keys.begin), static_cast<double>(keys.end), head.q.norms[row],
+                                head.dout.norms[row]}};
         }
         const Range own_kv{kv_head - first_kv_head_, kv_head - first_kv_head_ + 1};
         const HeadLines dq(result_.dq, forward_.heads_first, batch, heads);
@@ -165,6 +167,7 @@ class GradientWalk {
         });
         in_blocks(rows_of(adding_queries_, heads), forward_.kv_len,
                   [&](GradientBlock& block, int64_t, std::span<const int64_t> own) { block.take_queries(head, own); });
+        head.columns = in_columns(head.facts);
         std::vector<double> crowded_by_key(problem_.keys.size());
         in_blocks(problem_.keys, head.q.rows, [&](GradientBlock& block, int64_t first, std::span<const int64_t> own) {
             block.take_keys(head, own);
@@ -223,7 +226,7 @@ Gradients attention_gradients(const GradientProblem& problem) {
 int64_t gradients_working_bytes(int64_t rows, int64_t kv_len, int64_t head_dim) {
     constexpr int64_t kBytesPerValue = 24;  // two operands, as they are read and in both packed forms
     const int64_t columns = std::max(rows, kv_len);
-    return (rows + kv_len) * (kBytesPerValue * (head_dim + kPanel) + int64_t{sizeof(QueryFacts)}) +
+    return (rows + kv_len) * (kBytesPerValue * (head_dim + kPanel) + 2 * int64_t{sizeof(QueryFacts)}) +
            columns * (lines_in_block(columns) + 1) * kBytesPerPair * omp_get_max_threads();
 }
 

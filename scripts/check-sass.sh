@@ -22,7 +22,7 @@ architectures=$(cuobjdump -lelf "$program" | grep -oE 'sm_[0-9]+' | sort -uV)
 functions=$(cuobjdump -res-usage "$program" | sed -n 's/^ *Function \(.*\):$/\1/p' | sort -u)
 of() { cuobjdump -sass -arch "$arch" -fun "$(grep -E "$1" <<<"$functions" | paste -sd,)" "$program" 2>/dev/null; }
 for arch in $architectures; do
-    for kernel in 'attention_mma_kernel.*Li64ELb0E' 'paged_mma_kernel.*Li2E'; do
+    for kernel in 'attention_mma_kernel.*Li64ELb0E' 'paged_mma_kernel.*Li2E' 'backward_mma_kernel.*Li64ELb1E'; do
         sass=$(of "$kernel")
         for instruction in 'HMMA\.16816\.F32 ' 'HMMA\.16816\.F32\.BF16' 'LDSM\.16\.M88\.4' 'LDSM\.16\.MT88\.4' 'LDGSTS.*128'; do
             expect "$arch ${kernel%%.*} $instruction" "$instruction" "$sass"

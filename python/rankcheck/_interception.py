@@ -7,6 +7,8 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
+from ._tap import Tap
+
 _OUTSIDE = "(outside any module)"
 
 # Inference mode skips the keys of autograd.
@@ -16,11 +18,17 @@ _only_one = threading.Lock()
 
 
 class Listener(Protocol):
-    def hear(self, layer: str, out: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> None:
+    backward: bool
+
+    def hear(self, layer: str, out: Any, arguments: tuple[Any, ...], named: dict[str, Any], tap: Tap | None) -> None:
         ...
 
     def miss(self, layer: str, reason: str) -> None:
         ...
+
+
+def in_backward_pass() -> bool:
+    return bool(importlib.import_module("torch")._C._current_graph_task_id() != -1)
 
 
 class _Thread(threading.local):
@@ -93,7 +101,8 @@ class _Interceptor:
         if self._torch.compiler.is_compiling():
             return
         self._wrap_replacement()
-        if not self._thread.modules:
+        # A checkpointed part of a model that is run again keeps its names.
+        if not self._thread.modules and not in_backward_pass():
             self._thread.names = {}
         self._thread.modules.append(module)
 
@@ -116,12 +125,13 @@ class _Interceptor:
             before = tuple(map(kept, arguments)), {name: kept(value) for name, value in named.items()}
             thread.in_call = True
             try:
-                out = kernel(*arguments, **named)
+                tap = Tap(arguments, named) if listener.backward else None
+                out = kernel(*tap.arguments, **tap.named) if tap else kernel(*arguments, **named)
                 if self._has_unheard_replacement():
                     listener.miss(thread.layer(), "the function was replaced inside the block; replace it before")
                     return out
                 with torch.no_grad():
-                    listener.hear(thread.layer(), out, *before)
+                    listener.hear(thread.layer(), out, *before, tap)
                 return out
             finally:
                 thread.in_call = False

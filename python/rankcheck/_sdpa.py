@@ -1,10 +1,17 @@
-"""A call of PyTorch's scaled_dot_product_attention, as a case of the attention operator."""
+"""A call of PyTorch's scaled_dot_product_attention, as a case of attention or of attention_backward."""
 
 import sys
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ._golden import golden
 from ._report import Report
+
+# PyTorch's backward kernels that round more than the default allows, by their names in the graph.
+_KNOWN_BACKWARD = {
+    "ScaledDotProductFlashAttentionForCpuBackward0": "pytorch-cpu-flash",
+    "ScaledDotProductFlashAttentionBackward0": "pytorch-flash",
+}
 
 
 def _with_four_axes(tensor: Any, leading: tuple[int, ...], heads: int | None = None) -> Any:
@@ -19,9 +26,33 @@ def _mask_of(mask: Any, leading: tuple[int, ...]) -> Any:
     return mask if len(leading) <= 1 else _with_four_axes(mask, leading)
 
 
-def judge_call(
-    name: str,
-    options: dict[str, Any],
+@dataclass(frozen=True)
+class Call:
+    arguments: dict[str, Any]  # of `golden`
+    leading: tuple[int, ...]
+    broadcast: list[str]  # the operands that stand for several
+
+    def judge(self, name: str, options: dict[str, Any], out: Any) -> Report:
+        return golden("attention", name=name, **self.arguments, **options).check(_with_four_axes(out, self.leading))
+
+    def judge_gradients(
+        self, name: str, options: dict[str, Any], steps: set[str], dout: Any, gradients: tuple[Any, ...]
+    ) -> Report:
+        """`steps` name the backward pass. Without a declared arithmetic, a known kernel among them gets its own."""
+        if self.broadcast:
+            raise ValueError(f"{self.broadcast[0]} is broadcast, so its gradient is a further sum")
+        for missing, tensor in zip(("dout", "dq", "dk", "dv"), (dout, *gradients)):
+            if tensor is None:
+                raise ValueError(f"autograd did not pass on {missing}")
+        known = [like for step, like in _KNOWN_BACKWARD.items() if step in steps and options["arithmetic"] is None]
+        options = options | ({"arithmetic": {"like": known[0]}} if known else {})
+        dout = _with_four_axes(dout, self.leading)
+        made = golden("attention_backward", name=name, dout=dout, **self.arguments, **options)
+        report = made.check(*(_with_four_axes(each, self.leading) for each in gradients))
+        return replace(report, notes=report.notes + [f"it was judged as like = '{like}'" for like in known[:1]])
+
+
+def read_call(
     out: Any,
     /,
     query: Any,
@@ -32,7 +63,7 @@ def judge_call(
     is_causal: bool = False,
     scale: float | None = None,
     enable_gqa: bool = False,
-) -> Report:
+) -> Call:
     """Takes the call's own arguments after its result. Raises ValueError or TypeError if it cannot be judged."""
     torch = sys.modules["torch"]
     if dropout_p > 0:
@@ -56,6 +87,8 @@ def judge_call(
     mask = None if attn_mask is None else _mask_of(attn_mask, leading)
     if mask is not None and mask.is_floating_point() and autocast:
         mask = mask.to(dtype)
-    keys = {"causal": is_causal, "causal_align": "top_left", "scale": scale, "axes": "bhsd", **options}
-    made = golden("attention", name=name, q=q, k=k, v=v, mask=mask, **keys)
-    return made.check(_with_four_axes(out, leading))
+    keys = {"causal": is_causal, "causal_align": "top_left", "scale": scale, "axes": "bhsd"}
+    pairs = {"q": (q, query), "k": (k, key), "v": (v, value)}
+    operands = {name: own.detach() for name, (own, _) in pairs.items()}
+    broadcast = [name for name, (own, given) in pairs.items() if own.numel() != given.numel()]
+    return Call(operands | keys | {"mask": None if mask is None else mask.detach()}, leading, broadcast)

@@ -1,15 +1,17 @@
 """Judges the attention of a running PyTorch model."""
 
 import contextlib
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from . import _core
-from ._interception import intercepting
+from ._interception import in_backward_pass, intercepting
 from ._problem import read_problem
 from ._report import Report
-from ._sdpa import judge_call
+from ._sdpa import Call, read_call
+from ._tap import Tap
 from ._values import integer_of
 
 
@@ -21,11 +23,14 @@ class Unjudged(NamedTuple):
 class Watch:
     """What `rankcheck.watch` has seen. It is true if it passed."""
 
-    def __init__(self, options: dict[str, Any]) -> None:
+    def __init__(self, options: dict[str, Any], backward: bool = False) -> None:
+        self.backward = backward
         self.reports: list[Report] = []  # one for each judged call, named after its layer
         self.unjudged: list[Unjudged] = []
         self._options = options
         self._layers: dict[str, tuple[list[Report], list[str]]] = {}
+        self._awaited: dict[str, None] = {}  # the backward passes that the graph has been made for
+        self._is_open = True
 
     @property
     def passed(self) -> bool:
@@ -49,12 +54,47 @@ class Watch:
         self._layers.setdefault(layer, ([], []))[1].append(reason)
         self.unjudged.append(Unjudged(layer, reason))
 
-    def hear(self, layer: str, out: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> None:
-        """Judges a call. Each one samples other rows."""
+    def hear(self, layer: str, out: Any, arguments: tuple[Any, ...], named: dict[str, Any], tap: Tap | None) -> None:
+        """Judges a call now, and its gradients when they come."""
+        with self._missing(layer):
+            call = read_call(out, *arguments, **named)
+            self._judge(layer, lambda options: call.judge(layer, options, out))
+            if tap is not None and tap.is_needed:
+                self._await(f"{layer} (backward)", call, out, tap)
+
+    def close(self) -> None:
+        """A backward pass that has not come by now is not judged."""
+        self._is_open = False
+        for name in self._awaited:
+            if name not in self._layers:
+                self.miss(name, "no gradient reached it; call backward() inside the block")
+        if self.backward and self._layers and not any(name.endswith("(backward)") for name in self._layers):
+            self.miss("(backward)", "no call's arguments required a gradient")
+
+    def _await(self, name: str, call: Call, out: Any, tap: Tap) -> None:
+        def judge(steps: set[str], dout: Any, gradients: tuple[Any, ...]) -> None:
+            if self._is_open:
+                self._judge(name, lambda options: call.judge_gradients(name, options, steps, dout, gradients))
+
+        with self._missing(name):
+            tap.connect(out, functools.partial(judge, tap.steps_of(out)))
+            # A checkpoint may make a call again only for what it saves.
+            if not in_backward_pass():
+                self._awaited[name] = None
+
+    @contextlib.contextmanager
+    def _missing(self, layer: str) -> Iterator[None]:
         try:
-            report = judge_call(layer, self._options | {"seed": len(self.reports) + 1}, out, *arguments, **named)
+            yield
         except Exception as error:  # whatever keeps a call from being judged, the model must go on
-            return self.miss(layer, str(error) or type(error).__name__)
+            self.miss(layer, str(error) or type(error).__name__)
+
+    def _judge(self, layer: str, judge: Callable[[dict[str, Any]], Report]) -> None:
+        """Each call samples other rows."""
+        with self._missing(layer):
+            self._keep(layer, judge(self._options | {"seed": len(self.reports) + 1}))
+
+    def _keep(self, layer: str, report: Report) -> None:
         reports = self._layers.setdefault(layer, ([], []))[0]
         # A long run would otherwise keep every activation.
         if report.passed or not all(reports):
@@ -90,19 +130,29 @@ class Watch:
 
 @contextlib.contextmanager
 def watch(
-    *, sample_rows: int | None = 256, arithmetic: dict[str, Any] | None = None, quiet: bool = False
+    *,
+    sample_rows: int | None = 256,
+    arithmetic: dict[str, Any] | None = None,
+    quiet: bool = False,
+    backward: bool = False,
 ) -> Iterator[Watch]:
     """Judges every call of scaled_dot_product_attention in its block, and then prints a table by layer.
 
     Of a call with more queries than `sample_rows`, that many are held to the golden, and the others must be finite.
     None checks them all. `arithmetic` is as for `golden`. The model's results do not change.
+
+    With `backward`, each call's dq, dk and dv are judged too, when the block's backward pass makes them.
     """
+    if not isinstance(backward, bool):
+        raise TypeError(f"backward must be True or False, not {backward!r}")
     options = {"sample_rows": None if sample_rows is None else integer_of("sample_rows", sample_rows, least=1)}
-    seen = Watch(options | {"arithmetic": arithmetic})
-    read_problem("attention", seen._options, own_only=False).plan()  # a bad option is refused before the model runs
+    seen = Watch(options | {"arithmetic": arithmetic}, backward)
+    for op in ["attention", "attention_backward"][: 1 + backward]:
+        read_problem(op, seen._options, own_only=False).plan()  # a bad option is refused before the model runs
     try:
         with intercepting(seen):
             yield seen
     finally:
+        seen.close()
         if not quiet:
             print(seen)

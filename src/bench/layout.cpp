@@ -81,6 +81,7 @@ std::string layout_row(const PerfRow& row) {
         }
         if (all.size() > kMostShown) text += fmt::format("# and on {}\n", plural(all.size() - kMostShown, "more rank"));
     }
+    if (row.tflops) text += fmt::format("# {:.3g} TFLOP/s for each rank\n", *row.tflops);
     if (!row.speed_up) return text;
     return text + fmt::format("# {}: speed-up {:.2f}x over the plain all-reduce, error {}\n", row.format, *row.speed_up,
                               row.rel_l2 ? fmt::format("rel_l2 {:.2e}", *row.rel_l2) : "not measured");

@@ -1,77 +1,37 @@
-// The sweep of quant_allreduce or ulysses_exchange. Each size is a case, judged as `run` judges it.
+// The sweep of an operator. Each size is a case, judged as `run` judges it.
 #include <algorithm>
 
 #include "bench/measure.h"
 #include "bench/sweep.h"
-#include "job/selection.h"
+#include "bench/swept_operators.h"
 #include "trial/case_run.h"
 
 namespace rankcheck {
 namespace {
 
-bool sweeps_formats(const BenchOptions& options) {
-    return options.name == "quant_allreduce";
-}
-
-// A size is that of a rank's input, cut down to whole rows or tokens. A size that holds no whole one is left out.
-std::vector<Plan> plans_of(const BenchOptions& options, int ranks) {
-    const Value settings = read_settings(options.settings);
-    const auto given = [&](const char* key, int64_t fallback) {
-        return Keys(settings, "bench").integer(key, fallback, 1);
-    };
-    for (const char* key : {"dtype", "ranks", "bs", "seq_len", "shard_len", "shards"}) {
-        if (settings.find(key) != nullptr) {
-            bad_input("--set {}: bench chooses that from -d, the sizes and the job", key);
-        }
-    }
-    Names formats = {""};
-    if (sweeps_formats(options) && settings.find("format") == nullptr) {
-        formats = {"fp8_e4m3", "fp8_e5m2", "fp4_e2m1"};
-        if (parse_dtype(Keys(settings, "bench").word("scale_type")) != DType::Fp8E8M0) {
-            formats.insert(formats.begin(), {"int8", "int4"});
-        }
-    }
-    std::vector<Plan> plans;
-    for (const DType dtype : options.dtypes) {
-        for (const std::string& format : formats) {
-            for (const int64_t size : options.sizes()) {
-                const int64_t count = size / size_of(dtype);
-                const int64_t row = sweeps_formats(options)
-                                        ? given("hidden", std::clamp<int64_t>(count, 1, 4096))
-                                        : given("heads", int64_t{2} * ranks) * given("head_dim", 64);
-                if (count < row) continue;
-                Selection selection{.op = options.name, .settings = options.settings};
-                selection.settings.push_back("dtype=" + name_of(dtype));
-                selection.settings.push_back(
-                    fmt::format("{}={}", sweeps_formats(options) ? "bs" : "shard_len", count / row));
-                if (sweeps_formats(options)) selection.settings.push_back(fmt::format("hidden={}", row));
-                if (!format.empty()) selection.settings.push_back("format=" + format);
-                plans.push_back(std::move(plan_cases(selection, ranks).front()));
-            }
-        }
-    }
-    if (plans.empty()) {
-        bad_input("-e {} is less than one row or token of {}; raise it", options.max_bytes, options.name);
-    }
-    return plans;
-}
-
 class OperatorSweep {
   public:
-    explicit OperatorSweep(const Bench& bench) : bench_(bench), options_(bench.options), control_(bench.control) {}
+    explicit OperatorSweep(const Bench& bench)
+        : bench_(bench), options_(bench.options), control_(bench.control), op_(swept_operator(options_)) {}
 
     void measure(const Plan& plan) {
         const int64_t count = elements(plan.op().inputs(control_.rank()).front().shape);
         PerfRow row{.size = count * size_of(plan.dtype()),
                     .count = count,
                     .type = bench_name(plan.dtype()),
-                    .redop = sweeps_formats(options_) ? "sum" : "none",
+                    .redop = op_.sums ? "sum" : "none",
                     .root = -1,
                     .format = plan.format()};
         bench_.begin_row(fmt::format("{} of {} bytes of {}", options_.name, row.size, row.type));
-        const std::vector<Timing> timings = bench_.gather(time_operator(plan, row.size));
-        if (!timings.empty()) row.out_of_place = half_of(timings, row.size);
-        if (sweeps_formats(options_)) {
+        const Timed own = time_operator(plan, row.size);
+        const std::vector<Timing> timings = bench_.gather(own.timing);
+        const double factor = op_.factor ? bus_factor(*op_.factor, control_.size())
+                                         : control_.largest({own.bytes_sent})[0] / static_cast<double>(row.size);
+        if (!timings.empty()) {
+            row.out_of_place = half_from(timings, options_, row.size, factor);
+            if (const double flops = mean_flops(plan); flops > 0) row.tflops = flops / row.out_of_place->time / 1e6;
+        }
+        if (!op_.plain.empty()) {
             const double plain = plain_time(plan.dtype(), count);
             if (row.out_of_place) row.speed_up = plain / row.out_of_place->time;
         }
@@ -80,12 +40,18 @@ class OperatorSweep {
     }
 
   private:
-    // An exchange is two all-to-alls, there and back.
-    PerfHalf half_of(const std::vector<Timing>& timings, int64_t bytes) const {
-        return half_from(timings, options_, bytes, bus_factor(CollectiveType::Factor::Twice, control_.size()));
+    struct Timed {
+        Timing timing;
+        double bytes_sent = 0;
+    };
+
+    static double mean_flops(const Plan& plan) {
+        double all = 0;
+        for (int rank = 0; rank < plan.ranks(); ++rank) all += plan.op().work(rank).flops;
+        return all / plan.ranks();
     }
 
-    Timing time_operator(const Plan& plan, int64_t bytes) const {
+    Timed time_operator(const Plan& plan, int64_t bytes) const {
         progress::enter_step("timing");
         Device& device = bench_.machine.device();
         Transport& transport = bench_.machine.transport(plan.ranks());
@@ -98,13 +64,15 @@ class OperatorSweep {
         const auto start = [&] {
             for (int i = 0; i < options_.aggregated; ++i) trial->queue_unrecorded();
         };
-        Timing timing;
+        Timed own;
         control_.together_talking([&] {
-            timing = time_calls({[&] { bench_.fault.before_call(bytes); }, start, [&] { transport.wait(); },
-                                 !device.backend().host_memory},
-                                options_, device, group);
+            if (!op_.factor) trial->run();
+            own.bytes_sent = static_cast<double>(trial->recorder().bytes_sent());
+            own.timing = time_calls({[&] { bench_.fault.before_call(bytes); }, start, [&] { transport.wait(); },
+                                     !device.backend().host_memory},
+                                    options_, device, group);
         });
-        return timing;
+        return own;
     }
 
     // The time of the library's own all-reduce in the same type, measured once for all formats. Over MPI it uses host
@@ -113,7 +81,7 @@ class OperatorSweep {
         const auto [entry, is_new] = plain_times_.try_emplace({dtype, count}, 0);
         if (!is_new) return entry->second;
         BenchOptions plain = options_;
-        plain.type = &collective_types().front();
+        plain.type = &*std::ranges::find(collective_types(), op_.plain, &CollectiveType::name);
         plain.checks = 0;
         const std::unique_ptr<Collectives> collectives = bench_.machine.collectives();
         const std::unique_ptr<Device> host = cpu_backend().open(0);
@@ -130,7 +98,7 @@ class OperatorSweep {
         std::array<double, 2> times{};
         for (size_t half = 0; half < times.size(); ++half) {
             const std::vector<Timing> timings = bench_.gather(own.halves[half].timing);
-            if (!timings.empty()) times[half] = half_of(timings, 0).time;
+            if (!timings.empty()) times[half] = half_from(timings, options_, 0, 1).time;
         }
         return entry->second = std::min(times[0], times[1]);
     }
@@ -162,6 +130,7 @@ class OperatorSweep {
     const Bench& bench_;
     const BenchOptions& options_;
     Control& control_;
+    const SweptOperator& op_;
     std::map<std::pair<DType, int64_t>, double> plain_times_;
 };
 
@@ -169,13 +138,13 @@ class OperatorSweep {
 
 void check_operator_sweep(const BenchOptions& options, Machine& machine, Control& control) {
     std::vector<Plan> plans;
-    control.together([&] { plans = plans_of(options, control.size()); });
+    control.together([&] { plans = swept_plans(options, control.size()); });
     machine.check_memory(plans);
 }
 
 void sweep_operator(const Bench& bench) {
     OperatorSweep sweep(bench);
-    for (const Plan& plan : plans_of(bench.options, bench.control.size())) sweep.measure(plan);
+    for (const Plan& plan : swept_plans(bench.options, bench.control.size())) sweep.measure(plan);
 }
 
 }  // namespace rankcheck

@@ -7,15 +7,23 @@
 namespace rankcheck {
 namespace {
 
-// A sum's contributions are read whole, so a large case goes without.
-constexpr double kMostFlopsForContributions = 2e10;
+// A large case goes without the causes that take whole goldens or contributions.
+constexpr double kMostFlopsToRepeat = 2e10;
+
+void give_hints(Assessment& row, std::string_view what_passes, const Names& hints) {
+    if (hints.empty()) return;
+    row.hint = fmt::format(
+        "{} would pass with {} in [case.arithmetic], and the errors have that rounding's size and pattern; declare "
+        "only what the kernel does on purpose",
+        what_passes, fmt::join(hints, " or "));
+}
 
 }  // namespace
 
 void find_causes(Assessment& row, const JudgedOutput& output, bool with_hints) {
     const Plan& plan = output.plan;
     const double parts = plan.op().splits_golden() ? plan.ranks() : 1;
-    const bool affordable = parts * plan.op().work(output.rank).golden_cost() < kMostFlopsForContributions;
+    const bool affordable = parts * plan.op().work(output.rank).golden_cost() < kMostFlopsToRepeat;
     if (affordable && plan.type().same_on_all_ranks) {
         const Contributions contributions{row.rank - output.rank, plan.ranks(),
                                           [&](int each) { return plan.op().contribution(output.inputs, each); }};
@@ -39,11 +47,13 @@ void find_causes(Assessment& row, const JudgedOutput& output, bool with_hints) {
     } else if (with_hints && affordable && row.diagnosis.may_be_rounding && output.golden.noise.empty()) {
         hints = bounded_roundings(output, row.diagnosis);
     }
-    if (hints.empty()) return;
-    row.hint = fmt::format(
-        "{} would pass with {} in [case.arithmetic], and the errors have that rounding's size and pattern; declare "
-        "only what the kernel does on purpose",
-        worst.sample ? "the rows that were tried" : "it", fmt::join(hints, " or "));
+    give_hints(row, worst.sample ? "the rows that were tried" : "it", hints);
+}
+
+void find_gradient_hints(Assessment& row, const JudgedOutput& output, const OutputValues& all) {
+    if (!row.diagnosis.may_be_rounding || output.plan.op().work(output.rank).golden_cost() >= kMostFlopsToRepeat)
+        return;
+    give_hints(row, "the gradients", gradient_roundings(output, row.output, all, row.diagnosis));
 }
 
 }  // namespace rankcheck

@@ -10,4 +10,7 @@ namespace rankcheck {
 // mistake in logic. Failing those, and if `with_hints`, it names the roundings that the errors look like.
 void find_causes(Assessment& row, const JudgedOutput& output, bool with_hints);
 
+// For the first gradient that is outside its limits: the roundings that the errors of all three look like.
+void find_gradient_hints(Assessment& row, const JudgedOutput& output, const OutputValues& all);
+
 }  // namespace rankcheck

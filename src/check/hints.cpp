@@ -89,6 +89,40 @@ bool fills_bound(const JudgedOutput& output, const Expectation& wide) {
     return 4 * marked >= 3 * std::min(kStretches, count) && limit_ratios(wide, output.actual).bound > 1.0 / 200;
 }
 
+// An output's elements that have a golden, in the golden's order.
+std::vector<double> with_a_golden(const Expectation& golden, std::span<const double> actual) {
+    std::vector<double> kept(golden.exact.size());
+    for (const Stretch& each : golden.stretches(std::ssize(actual))) {
+        if (each.golden >= 0) std::copy_n(&actual[each.at], each.length, &kept[each.golden]);
+    }
+    return kept;
+}
+
+Expectation without_row_map(Expectation golden) {
+    golden.shape = golden.golden_shape();
+    golden.row_of.clear();
+    return golden;
+}
+
+// Declarations, with the narrowest first, since it would hide the least.
+class ByWidth {
+  public:
+    void add(const Expectation& wide, const std::string& text) {
+        texts_.emplace(
+            std::reduce(wide.noise.begin(), wide.noise.end()) + std::reduce(wide.drift.begin(), wide.drift.end()),
+            text);
+    }
+
+    Names texts() const {
+        Names all;
+        for (const auto& [width, text] : texts_) all.push_back(text);
+        return all;
+    }
+
+  private:
+    std::multimap<double, std::string> texts_;
+};
+
 }  // namespace
 
 Names replayed_roundings(const JudgedOutput& output, const SampledOutput& worst) {
@@ -109,7 +143,7 @@ Names replayed_roundings(const JudgedOutput& output, const SampledOutput& worst)
 }
 
 Names sampled_roundings(const JudgedOutput& output, const SampledOutput& worst, const Diagnosis& diagnosis) {
-    std::multimap<double, std::string> by_width;
+    ByWidth hints;
     std::optional<SampledOutput> even;
     std::optional<Expectation> base;
     const bool worst_fail = !is_within(worst.sample->expect(output.plan.arithmetic(), false), worst.actual);
@@ -126,15 +160,10 @@ Names sampled_roundings(const JudgedOutput& output, const SampledOutput& worst, 
         const Expectation wide = even->sample->expect(each.arithmetic, false);
         if (is_within(wide, even->actual) &&
             (each.sign != Sign::Noise || NoiseMarks(*base, wide, even->actual).fit())) {
-            by_width.emplace(
-                std::reduce(wide.noise.begin(), wide.noise.end()) + std::reduce(wide.drift.begin(), wide.drift.end()),
-                each.text);
+            hints.add(wide, each.text);
         }
     }
-    // The narrowest comes first, since it would hide the least.
-    Names hints;
-    for (const auto& [width, text] : by_width) hints.push_back(text);
-    return hints;
+    return hints.texts();
 }
 
 Names bounded_roundings(const JudgedOutput& output, const Diagnosis& diagnosis) {
@@ -148,6 +177,23 @@ Names bounded_roundings(const JudgedOutput& output, const Diagnosis& diagnosis) 
         }
     }
     return hints;
+}
+
+Names gradient_roundings(const JudgedOutput& output, const std::string& name, const OutputValues& all,
+                         const Diagnosis& diagnosis) {
+    const Expectation base = without_row_map(output.golden);
+    const std::vector<double> actual = with_a_golden(output.golden, output.actual);
+    ByWidth hints;
+    for (const Declaration& each : declarations_for(output.plan)) {
+        if ((each.sign == Sign::Truncation) != diagnosis.truncated) continue;
+        const Expectations wide = output.plan.expect(output.inputs, output.rank, each.arithmetic);
+        const auto passes = [&](const auto& gradient) { return is_within(wide.at(gradient.first), gradient.second); };
+        if (std::ranges::all_of(all, passes) &&
+            (each.sign != Sign::Noise || NoiseMarks(base, wide.at(name), actual).fit())) {
+            hints.add(wide.at(name), each.text);
+        }
+    }
+    return hints.texts();
 }
 
 }  // namespace rankcheck

@@ -18,4 +18,8 @@ Names sampled_roundings(const JudgedOutput& output, const SampledOutput& worst, 
 // For an output that has only a bound. Each try costs a whole golden.
 Names bounded_roundings(const JudgedOutput& output, const Diagnosis& diagnosis);
 
+// For the gradient of this name, where the operator has several. Each try costs a whole golden, and must pass them all.
+Names gradient_roundings(const JudgedOutput& output, const std::string& name, const OutputValues& all,
+                         const Diagnosis& diagnosis);
+
 }  // namespace rankcheck

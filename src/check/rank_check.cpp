@@ -139,8 +139,15 @@ std::vector<Assessment> check_rank(const Plan& plan, const Inputs& inputs, int j
         closeness.add(actual, expectation.reference_beside(actual));
         judge_by_tolerance(row, closeness, *rules.tolerance, std::ssize(actual));
     }
-    if (rules.explain && rules.find_causes && !rules.tolerance && rows[0].verdict.status == Status::Fail &&
-        outside_stored_limits) {
+    const bool seeks_causes = rules.explain && rules.find_causes && !rules.tolerance;
+    if (seeks_causes && plan.op().has_gradients()) {
+        const auto row =
+            std::ranges::find_if(rows, [](const Assessment& each) { return each.verdict.ratios.largest() > 1; });
+        if (rules.hints && row != rows.end()) {
+            find_gradient_hints(*row, {plan, inputs, first.rank, golden.at(row->output), outputs.at(row->output)},
+                                outputs);
+        }
+    } else if (seeks_causes && rows[0].verdict.status == Status::Fail && outside_stored_limits) {
         find_causes(rows[0], first, rules.hints && (!tighter || tighter->golden.empty()));
     }
 

@@ -5,7 +5,7 @@
 
 namespace rankcheck {
 
-// The first output of one rank, with what it was made from.
+// An output of one rank, as a rule the first, with what it was made from.
 struct JudgedOutput {
     const Plan& plan;
     const Inputs& inputs;

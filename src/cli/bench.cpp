@@ -6,6 +6,7 @@
 
 #include "bench/pattern.h"
 #include "bench/sweep.h"
+#include "bench/swept_operators.h"
 #include "cli/command.h"
 #include "report/printers.h"
 
@@ -55,7 +56,7 @@ void read_what(const Options& options, BenchOptions& bench) {
         names.push_back(type.name);
         if (same_collective(type.name, typed)) bench.type = &type;
     }
-    names.insert(names.end(), {"quant_allreduce", "ulysses_exchange"});
+    names = concatenated({names, swept_names()});
     const auto name =
         std::find_if(names.begin(), names.end(), [&](auto& each) { return same_collective(each, typed); });
     if (name == names.end()) bad_input("unknown collective '{}'; {}", printable(typed), suggest(typed, names));
@@ -80,7 +81,9 @@ void read_sizes(const Options& options, BenchOptions& bench) {
 std::vector<DType> read_dtypes(const Options& options, const BenchOptions& bench) {
     std::vector<DType> known =
         bench.type != nullptr ? bench_dtypes() : std::vector{DType::Fp16, DType::Fp32, DType::Bf16};
-    const std::string typed = options.has("datatype") ? boost::to_lower_copy(options.text("datatype")) : "float";
+    const std::string typed = options.has("datatype") ? boost::to_lower_copy(options.text("datatype"))
+                              : bench.type != nullptr ? "float"
+                                                      : swept_operator(bench).default_type;
     if (typed == "all") return known;
     Names names;
     for (const DType each : known) {
@@ -173,7 +176,7 @@ BenchOptions read_bench_options(const Options& options, int ranks) {
     bench.average = static_cast<BenchOptions::Average>(options.integer("average", 1, 0, 3));
     bench.settings = options.all("set");
     if (bench.type != nullptr && !bench.settings.empty()) {
-        bad_input("--set is for quant_allreduce and ulysses_exchange");
+        bad_input("--set is for the operators: {}", boost::join(swept_names(), ", "));
     }
     bench.machine = read_machine(options);
     bench.inject = boost::join(options.all("inject"), ",");
@@ -203,7 +206,7 @@ Command bench_command() {
                    {"min-busbw", "GB/S", "fail if the largest size is slower"},
                    {"pairs", "", "also measure every pair of ranks, and name a slow rank or link"},
                    {"min-pair-busbw", "GB/S", "the same, and fail if a pair is slower"},
-                   {"set", "KEY=VALUE", "a key of quant_allreduce or ulysses_exchange", true},
+                   {"set", "KEY=VALUE", "a key of an operator, such as quant_allreduce", true},
                    {"inject", "FAULT[@RANK]", "bit-flip, link-bit-flip, output-bit-flip, slow, hang or crash", true},
                    {"out", "DIR", "write bench.json and bench.csv to a new or empty folder"}};
     flags = flags + backend_flags() + mpi_threads_flag() + seed_flag();

@@ -3,7 +3,7 @@
 #include <boost/algorithm/string/replace.hpp>
 #include <sstream>
 
-#include "bench/catalogue.h"
+#include "bench/swept_operators.h"
 #include "cli/manual.h"
 #include "ops/operator.h"
 #include "trial/faults/catalogue.h"
@@ -60,7 +60,7 @@ Names arguments_of(const Command& command) {
     }
     if (command.arguments == "COLLECTIVE") {
         for (const CollectiveType& type : collective_types()) words.push_back(type.name);
-        words.insert(words.end(), {"quant_allreduce", "ulysses_exchange"});
+        words = concatenated({words, swept_names()});
     }
     return words;
 }

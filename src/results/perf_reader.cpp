@@ -69,7 +69,8 @@ PerfRow perf_row_from_json(const Json& row) {
             .in_place = stored_half(row, "in_place"),
             .format = row.value("format", ""),
             .speed_up = optional_figure(row, "speed_up"),
-            .rel_l2 = optional_figure(row, "rel_l2")};
+            .rel_l2 = optional_figure(row, "rel_l2"),
+            .tflops = optional_figure(row, "tflops")};
 }
 
 PerfRun perf_run_from_json(const Json& json) {

@@ -70,6 +70,8 @@ struct PerfRow {
     std::optional<double> speed_up;  // over the plain all-reduce
     std::optional<double> rel_l2;
 
+    std::optional<double> tflops;  // of the mean rank, from `bench` of an operator that computes
+
     // From logs only.
     std::string timestamp;
     std::string algo;

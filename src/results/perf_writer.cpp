@@ -96,6 +96,7 @@ Json perf_row_json(const PerfRow& row) {
     if (!row.format.empty()) json["format"] = row.format;
     if (row.speed_up) json["speed_up"] = figure_json(*row.speed_up);
     if (row.rel_l2) json["rel_l2"] = figure_json(*row.rel_l2);
+    if (row.tflops) json["tflops"] = figure_json(*row.tflops);
     if (!row.timestamp.empty()) json["timestamp"] = row.timestamp;
     if (!row.algo.empty()) json["algo"] = row.algo;
     if (!row.proto.empty()) json["proto"] = row.proto;
@@ -137,7 +138,7 @@ std::string perf_csv(const std::vector<PerfRun>& runs) {
     for (const std::string half : {"out_of_place_", "in_place_"}) {
         for (const char* column : {"time", "alg_bw", "bus_bw", "wrong", "error"}) header.push_back(half + column);
     }
-    header.insert(header.end(), {"format", "speed_up", "rel_l2", "timestamp", "algo", "proto", "nchannels"});
+    header.insert(header.end(), {"format", "speed_up", "rel_l2", "timestamp", "algo", "proto", "nchannels", "tflops"});
     std::string text = csv_line(header);
     for (size_t index = 0; index < runs.size(); ++index) {
         const PerfRun& run = runs[index];
@@ -151,7 +152,7 @@ std::string perf_csv(const std::vector<PerfRun>& runs) {
             append_half(cells, row.in_place);
             cells.insert(cells.end(),
                          {defuse(row.format), cell_of(row.speed_up), cell_of(row.rel_l2), defuse(row.timestamp),
-                          defuse(row.algo), defuse(row.proto), cell_of(row.channels)});
+                          defuse(row.algo), defuse(row.proto), cell_of(row.channels), cell_of(row.tflops)});
             text += csv_line(cells);
         }
     }

@@ -3,12 +3,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "check/golden.h"
 #include "core/huge_pages.h"
 #include "core/random.h"
 #include "golden/attention.h"
 #include "golden/cdist.h"
+#include "golden/gradients.h"
 #include "kernels/attention.h"
 #include "kernels/launch.h"
 
@@ -25,25 +27,40 @@ std::vector<float> drawn(DType type, int64_t count, std::string_view stream) {
 
 constexpr int kHeadDim = 128;
 
-void attention_golden(benchmark::State& state) {
-    constexpr int64_t kTokens = 4096;
-    constexpr int64_t kHeads = 8;
-    const auto reader = [](std::string_view name) {
-        return [values = drawn(DType::Bf16, kTokens * kHeads * kHeadDim, name)](int64_t, int64_t token, int64_t head,
-                                                                                std::span<float> row) {
-            std::copy_n(&values[(token * kHeads + head) * kHeadDim], kHeadDim, row.begin());
-        };
+constexpr int64_t kHeads = 8;
+
+golden::RowReader drawn_rows(int64_t tokens, std::string_view name) {
+    return [values = drawn(DType::Bf16, tokens * kHeads * kHeadDim, name)](int64_t, int64_t token, int64_t head,
+                                                                           std::span<float> row) {
+        std::copy_n(&values[(token * kHeads + head) * kHeadDim], kHeadDim, row.begin());
     };
-    static const golden::AttentionProblem kProblem{.dtype = DType::Bf16,
-                                                   .q_len = kTokens,
-                                                   .kv_len = kTokens,
-                                                   .heads = kHeads,
-                                                   .head_dim = kHeadDim,
-                                                   .scale = 1 / std::sqrt(kHeadDim),
-                                                   .q = reader("q"),
-                                                   .k = reader("k"),
-                                                   .v = reader("v"),
-                                                   .values_only = true};
+}
+
+golden::AttentionProblem drawn_problem(int64_t tokens, bool values_only) {
+    return {.dtype = DType::Bf16,
+            .q_len = tokens,
+            .kv_len = tokens,
+            .heads = kHeads,
+            .head_dim = kHeadDim,
+            .scale = 1 / std::sqrt(kHeadDim),
+            .q = drawn_rows(tokens, "q"),
+            .k = drawn_rows(tokens, "k"),
+            .v = drawn_rows(tokens, "v"),
+            .values_only = values_only};
+}
+
+void backward_golden(benchmark::State& state) {
+    constexpr int64_t kTokens = 2048;
+    std::vector<int64_t> rows(kTokens);
+    std::iota(rows.begin(), rows.end(), 0);
+    const golden::GradientProblem problem{drawn_problem(kTokens, false), drawn_rows(kTokens, "dout"), nullptr, rows,
+                                          rows};
+    while (state.KeepRunning()) benchmark::DoNotOptimize(golden::attention_gradients(problem));
+}
+BENCHMARK(backward_golden)->Iterations(1);
+
+void attention_golden(benchmark::State& state) {
+    static const golden::AttentionProblem kProblem = drawn_problem(4096, true);
     while (state.KeepRunning()) benchmark::DoNotOptimize(golden::attention(kProblem));
 }
 BENCHMARK(attention_golden)->Iterations(1);
@@ -69,6 +86,20 @@ void attention_verdict(benchmark::State& state) {
     }
 }
 BENCHMARK(attention_verdict)->Iterations(1);
+
+// One rank's golden of a million tokens on eight ranks, with its limits, from inputs that it generates.
+void ring_golden(benchmark::State& state) {
+    Case source{.name = "bench", .op = "ring_attention"};
+    for (const auto& [key, value] : {std::pair{"ranks", 8},
+                                     {"seq_len", 1 << 20},
+                                     {"heads", 1},
+                                     {"head_dim", kHeadDim},
+                                     {"distinct_queries", 256}}) {
+        source.keys.set(key, Value::of_integer(value));
+    }
+    while (state.KeepRunning()) benchmark::DoNotOptimize(Golden(plan_in_memory(source, {}), 1, std::vector{3}));
+}
+BENCHMARK(ring_golden)->Iterations(1);
 
 // Inputs are [token, head, channel] in bf16.
 void attention_kernel(benchmark::State& state, int q_len, int kv_len, int heads, int kv_heads, bool causal) {

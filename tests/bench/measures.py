@@ -64,6 +64,17 @@ def torch_attention(dtype, q_len=4096, kv_len=4096, heads=8, kv_heads=8, causal=
         return best_seconds(lambda: torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=causal))
 
 
+def torch_attention_backward(tokens, heads):
+    """The fused kernel's backward pass alone, in fp64."""
+    import torch
+
+    torch.set_num_threads(CORES)
+    leaves = [torch.randn(1, heads, tokens, 128, dtype=torch.float64, requires_grad=True) for _ in "qkv"]
+    out = torch.nn.functional.scaled_dot_product_attention(*leaves)
+    dout = torch.randn_like(out)
+    return best_seconds(lambda: torch.autograd.grad(out, leaves, dout, retain_graph=True))
+
+
 def torch_paged_decode(requests, tokens, heads, kv_heads, page_size=16):
     """fp64 values from a bf16 cache, a request at a time. Heads that share keys are given as more queries."""
     import torch

@@ -14,7 +14,7 @@ import perflog_speed
 import python_speed
 from made_up_fleet import store_cluster
 from measures import CORES, CouldNotRun, Programs, scipy_cdist, several, torch_attention, torch_paged_decode
-from measures import with_peak_memory
+from measures import torch_attention_backward, with_peak_memory
 
 
 class Line(NamedTuple):
@@ -84,6 +84,17 @@ def wan(programs):
     seconds = programs.golden(q_len=75600, heads=5, head_dim=128, distinct_queries=256)
     dense = torch_attention("float64") * attention_flop(75600, 5) / attention_flop(4096, 8)
     yield Line("Golden of a rank's share of Wan2.1", seconds, "dense, at PyTorch's fp64 rate", dense, "50x", 50)
+
+
+def backward_golden(programs):
+    seconds = programs.call("backward_golden")
+    yield Line("Golden of the gradients", seconds, "PyTorch fp64", torch_attention_backward(2048, 8), "0.33x", 1 / 3)
+
+
+def ring_golden(programs):
+    dense = torch_attention("float64") * attention_flop(2**20, 1) / 8 / attention_flop(4096, 8)
+    peer = ("dense, at PyTorch's fp64 rate", dense)
+    yield Line("Golden of a rank of a ring", programs.call("ring_golden", 3), *peer, "50x", 50)
 
 
 def paged_golden(programs):
@@ -166,6 +177,8 @@ ROWS = {
         verdict,
         python,
         wan,
+        backward_golden,
+        ring_golden,
         paged_golden,
         compare_cann,
         attention,

@@ -2,9 +2,10 @@
 
 import pytest
 
-from random_cases import Drawer
+from random_cases import FORWARD, TRAINING, Drawer
 
 VARIANTS = ["reversed-sum", "fused-sum", "one-pass-softmax", "normalise-first", "rounded-row-sum"]
+BACKWARD_VARIANTS = ["rounded-weights", "scaled-first", "exact-delta"]
 RATIOS = ["bound_ratio", "peak_ratio", "spread_ratio", "bias_ratio", "local_ratio"]
 
 
@@ -17,13 +18,18 @@ def answer_may_vanish(case, row):
     return case["data"] == "subnormal" or cancels or sinks
 
 
-def judge_batch(rc, request, backend, ranks, seed, *flags):
-    count = request.config.getoption("--random-cases")
+def outputs_of(case):
+    has_gradients = case["op"] == "attention_backward" or "backward" in case
+    return 3 if has_gradients else 1 + ("lse" in case) + ("batch_invariant" in case)
+
+
+def judge_batch(rc, request, backend, ranks, seed, *flags, kinds=FORWARD):
+    count = request.config.getoption("--random-cases") // (2 if kinds is TRAINING else 1)
     seed += request.config.getoption("--random-seed")
-    cases = {case["name"]: case for case in Drawer(seed).cases(count, ranks)}
+    cases = {case["name"]: case for case in Drawer(seed).cases(count, ranks, kinds)}
     run = rc.on(backend, "run", rc.cases(*cases.values()), "--seed", seed, "--keep", "none", *flags, ranks=ranks)
     rows = run.rows
-    assert len(rows) == sum(1 + ("lse" in case) + ("batch_invariant" in case) for case in cases.values()) * ranks
+    assert len(rows) == sum(map(outputs_of, cases.values())) * ranks
     unchecked = [row for row in rows if row["status"] == "unchecked"]
     run.expect(2 if unchecked else 0)
     for row in unchecked:
@@ -41,6 +47,17 @@ def test_our_kernels(rc, request, backend, ranks):
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_other_right_kernels(rc, request, variant):
     judge_batch(rc, request, "cpu", 3, 100 + VARIANTS.index(variant), "--inject", f"{variant}@all")
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 3, 4, 6])
+def test_our_training_kernels(rc, request, backend, ranks):
+    judge_batch(rc, request, backend, ranks, 200 + 10 * ranks + len(backend), kinds=TRAINING)
+
+
+@pytest.mark.parametrize("variant", BACKWARD_VARIANTS)
+def test_other_right_training_kernels(rc, request, variant):
+    seed = 300 + BACKWARD_VARIANTS.index(variant)
+    judge_batch(rc, request, "cpu", 2, seed, "--inject", f"{variant}@all", kinds=TRAINING)
 
 
 @pytest.mark.emulator

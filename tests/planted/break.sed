@@ -9,5 +9,5 @@ s/^        cp_async_wait<0>\(\);$/        broken("wait-too-early") ? cp_async_wa
 s/^        __syncthreads\(\);  \/\/ the next tile.*/        if (!broken("no-refill-barrier")) __syncthreads();/
 
 # It reads K and V past their end, and skips the rescaling of its output.
-s/const bool present = row < rows /const bool present = (row < rows || broken("ragged-tile")) /
+s/(args\.[kv]_strides\.token,) end - first,/\1 broken("ragged-tile") ? kTileRows : end - first,/
 s/\*= keep;/*= broken("no-rescale") ? 1 : keep;/
