@@ -3,12 +3,6 @@
 #include "core/progress.h"
 
 namespace rankcheck::golden {
-namespace {
-
-// Below this share of the hard bound, the one-sided errors are estimated from that and get no product of their own.
-constexpr double kLeastLeanShare = 1.0 / 16;
-
-}  // namespace
 
 void GradientBlock::multiply(const PackedRows& own, const PackedRows& others, BlockMatrix<double>& products) {
     operands_.shape(count(), own.dim);
@@ -134,11 +128,10 @@ void GradientBlock::give(Gradient gradient, const PackedRows& x, const ResultsOf
     ds_.shape(count(), columns());
     for (BlockMatrix<float>* each : {&worst_, &variance_, &lean_, &shifted_}) each->shape(count(), columns());
     for (int64_t line = 0; line < count(); ++line) weigh(line, gradient, x);
-    const auto leans = [](const GradientLine& line) { return line.totals.lean > kLeastLeanShare * line.totals.worst; };
     weighted_sums(gradient == Gradient::Dv ? p_ : ds_, x, panels_, exact_);
     weighted_sums(worst_, x, Form::Magnitudes, panels_, worst_sums_);
     weighted_sums(variance_, x, Form::Squares, panels_, variance_sums_);
-    if (std::ranges::any_of(lines_, leans)) weighted_sums(lean_, x, Form::Magnitudes, panels_, lean_sums_);
+    weighted_sums(lean_, x, Form::Magnitudes, panels_, lean_sums_);
     if (gradient != Gradient::Dv) weighted_sums(shifted_, x, Form::Values, panels_, shifted_sums_);
     progress::tick();
 
@@ -146,15 +139,14 @@ void GradientBlock::give(Gradient gradient, const PackedRows& x, const ResultsOf
     for (int64_t line = 0; line < count(); ++line) {
         const LineTotals& totals = lines_[line].totals;
         const double unit = totals.largest_worst * x.unit;
-        const double lean_share = totals.worst > 0 ? 2 * totals.lean / totals.worst : 0;
         for (int64_t d = 0; d < x.dim; ++d) {
             GradientSums& own =
                 sums[d] = {.golden = exact_.at(line, d),
                            .range = exact_.range(line, d),
                            // The factor is for the roundings of this very sum.
                            .worst = worst_sums_.at(line, d) * unit * (1 + (totals.terms + 4) * kFp32Roundoff),
-                           .variance = variance_sums_.at(line, d) * unit * unit};
-            own.lean = leans(lines_[line]) ? lean_sums_.at(line, d) * unit : lean_share * own.worst;
+                           .variance = variance_sums_.at(line, d) * unit * unit,
+                           .lean = lean_sums_.at(line, d) * unit};
             if (gradient == Gradient::Dk) own.lean += std::abs(shifted_sums_.at(line, d)) * unit;
             if (gradient != Gradient::Dq) continue;
             const QueryFacts& query = head_->facts[own_[line]];

@@ -61,8 +61,8 @@ WeightSteps::WeightSteps(const AttentionProblem& problem)
       u(unit_roundoff(stored)),
       floor(std::max<double>(half_least_step(stored), FLT_MIN)),
       scale(std::abs(problem.scale)),
-      // A kernel may scale dS before it rounds it.
-      ds_floor(scale > 0 && scale < 1 ? floor / scale : floor),
+      descaling(scale > 0 && scale < 1 ? 1 / scale : 1),
+      ds_floor(floor * descaling),
       largest_ds(info(stored).max / std::max(1.0, scale)),
       score_steps(static_cast<double>(problem.head_dim + 8)),
       dp_steps(static_cast<double>(problem.value_dim() + 8)),
@@ -108,12 +108,13 @@ void finish_forward(const AttentionProblem& problem, const ForwardTotals& totals
     // A few roundings of the forward pass, each of them small, compound by less than this.
     const double compounding = std::exp(2 * (totals.score_weight + totals.rounding + steps * sum_u) + out_u);
 
-    query.shift_worst =
-        of_out + compounding * (totals.worst + (additions + 2 * dp_steps * kEps + part_u + steps * sum_u +
-                                                out_u * (totals.rounding + totals.score_weight)) *
-                                                   reach);
+    query.shift_worst = of_out + compounding * (totals.worst + query.lse_worst * std::abs(query.delta) +
+                                                (additions + 2 * dp_steps * kEps + part_u + steps * sum_u +
+                                                 out_u * (totals.rounding + totals.score_weight)) *
+                                                    reach);
     query.shift_variance =
-        totals.variance + squares_of_out / 3 + square(truncation) * squares + (dp_steps + 16) * square(kEps * reach) +
+        totals.variance + square(query.lse_likely * query.delta) + squares_of_out / 3 + square(truncation) * squares +
+        (dp_steps + 16) * square(kEps * reach) +
         (part_u * part_u + steps * sum_u * sum_u) / 3 * std::max(squared_ranges, totals.squared_terms);
     // The tensor cores cut dP and the output toward zero, and D is summed without them.
     const double toward_zero = truncation + 1.25 * dp_steps * kEps + (declared.truncated_output ? out_u : 0);

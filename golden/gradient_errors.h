@@ -53,7 +53,6 @@ struct LineTotals {
     // These are weighted by the row's norm.
     double size = 0;
     double worst = 0;
-    double lean = 0;
 
     // These are weighted by its square.
     double squared_size = 0;
@@ -93,6 +92,7 @@ struct WeightSteps {
     double u;
     double floor;
     double scale;
+    double descaling;  // a kernel may scale dS before it rounds it
     double ds_floor;
     double largest_ds;
     double score_steps;

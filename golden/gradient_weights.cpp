@@ -123,7 +123,7 @@ void score_gradients(const WeightLine& line, std::span<double> ds) {
 
 // Each lane's share of LineTotals.
 struct LineSums {
-    Lanes terms, crowded, gain, largest_worst, size, worst, lean, squared_size, crowded_squared_size, variance, of_fp32,
+    Lanes terms, crowded, gain, largest_worst, size, worst, squared_size, crowded_squared_size, variance, of_fp32,
         shared, squared_variance;
 
     HWY_INLINE void add(const WeightError& error, Lanes norm, Lanes multiplicity, Lanes lse_likely) {
@@ -136,7 +136,6 @@ struct LineSums {
         largest_worst = max(largest_worst, error.worst);
         size += error.size * norm;
         worst += error.worst * norm;
-        lean += error.lean * norm;
         squared_size += error.size * error.size * weight;
         crowded_squared_size += in_crowd * error.size * error.size * weight;
         variance += error.variance * weight;
@@ -153,7 +152,7 @@ struct LineSums {
                 extent,
                 sum_of(size),
                 sum_of(worst),
-                sum_of(lean),
+
                 sum_of(squared_size),
                 sum_of(crowded_squared_size),
                 sum_of(variance),
@@ -203,8 +202,8 @@ HWY_FLATTEN ForwardTotals forward(const WeightLine& line, std::span<const float>
         const Lanes p = pair.p;
         const Lanes e = rounding(steps, p, steps.floor);
         const Lanes w = p * growth(score.worst);
-        const Lanes centred = abs(pair.dp - pair.query.delta);
-        const Lanes either = max(centred, abs(pair.dp));
+        // A weight's error acts on dP - D if the weights are normalised with it, and otherwise on dP.
+        const Lanes either = max(abs(pair.dp - pair.query.delta), abs(pair.dp));
         const Lanes alike = free_multiplicity(multiplicity, p, steps.floor);
         sums.keys += seen(p);
         sums.crowded += alike == 0.0 ? seen(p) : Lanes{};
@@ -215,9 +214,9 @@ HWY_FLATTEN ForwardTotals forward(const WeightLine& line, std::span<const float>
         sums.squared_weights += p * p;
         sums.crowded_squared_weights += multiplicity == 0.0 ? p * p : Lanes{};
         sums.squared_terms += square(p * either);
-        sums.worst += (e + steps.u * w) * either + w * centred;
-        sums.variance += alike * (square(e * either) * kThird + square(p * centred) * score.variance);
-        sums.lean += alike == 0.0 ? e * either + p * score.common * centred : Lanes{};
+        sums.worst += (e + (1 + steps.u) * w) * either;
+        sums.variance += alike * square(either) * (e * e * kThird + p * p * score.variance);
+        sums.lean += alike == 0.0 ? (e + p * score.common) * either : Lanes{};
     });
     return {sum_of(sums.keys),
             sum_of(sums.crowded),

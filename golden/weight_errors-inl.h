@@ -133,7 +133,10 @@ HWY_INLINE WeightError error_of_score_gradient(const WeightSteps& steps, const P
     const Lanes eta = growth(score.worst + query.lse_worst);
     const Lanes moved = eta * size + (1.0 + eta) * (gain * inner + pair.p * slope_worst * (centred + inner));
     constexpr double kFlushed = 4 * double{FLT_MIN};  // a probability below this may be taken for zero
-    const Lanes e = pair.p < kFlushed ? size : rounding(steps, size, steps.ds_floor);
+    // What is rounded has already been moved. Among fp32's subnormals, P and each product may be rounded up as well.
+    const Lanes most = size + moved;
+    const Lanes underflow = min(3.0 * most, kFp32Smallest * (centred + 2.0) * steps.descaling);
+    const Lanes e = pair.p < kFlushed ? most : rounding(steps, most, steps.ds_floor);
     const Lanes alike = pair.p < kFlushed ? Lanes{} : free_multiplicity(multiplicity, size, steps.ds_floor);
     const Lanes of_slope =
         4.0 * square(pair.tanh * steps.inverse_cap) * score.variance + steps.slope_rounding * steps.slope_rounding;
@@ -142,8 +145,7 @@ HWY_INLINE WeightError error_of_score_gradient(const WeightSteps& steps, const P
                                      square(gain * kFp32Roundoff * reach) * steps.dp_steps);
     const Lanes shared = one_query ? Lanes{} : gain * gain * query.shift_variance + square(size * query.lse_likely);
     const Lanes of_crowd = size * score.common + gain * dp_worst * 0.25 + pair.p * centred * slope_worst * 0.5;
-    const Lanes most = size + moved;
-    Lanes worst = if_known(pair, score, moved + (pair.p < kFlushed ? most : rounding(steps, most, steps.ds_floor)));
+    Lanes worst = if_known(pair, score, moved + e + underflow);
     worst = most < steps.largest_ds ? worst : all(HUGE_VAL);
     return {.size = size,
             .worst = reach < double{FLT_MAX} ? worst : all(HUGE_VAL),
@@ -151,7 +153,7 @@ HWY_INLINE WeightError error_of_score_gradient(const WeightSteps& steps, const P
             .of_fp32 = of_fp32,
             .shared = shared,
             .lean = (alike == 0.0 ? e : Lanes{}) + (multiplicity == 0.0 ? of_crowd : Lanes{}) +
-                    (one_query ? Lanes{} : gain * query.shift_lean) + kLossInPanel * size};
+                    (one_query ? Lanes{} : gain * query.shift_lean) + kLossInPanel * size + underflow};
 }
 
 }  // namespace rankcheck::golden::HWY_NAMESPACE::weights

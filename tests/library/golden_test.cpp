@@ -4,7 +4,10 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <list>
 #include <numeric>
+
+#include "kernels/seal.h"
 
 namespace rankcheck {
 namespace {
@@ -106,12 +109,14 @@ TEST(Library, EveryOperatorsGoldenPassesAndZerosDoNot) {
     for (const OperatorType& type : operator_types()) {
         const Golden golden(case_of(type.name, {{"ranks", Value::of_integer(2)}}));
         for (const double gain : {1.0, 0.0}) {
-            std::vector<std::vector<float>> values(2);
+            std::list<std::vector<float>> values;
             Tensors outputs;
             for (const int rank : {0, 1}) {
-                const Expectation& out = golden.of_rank(rank).at(kMainOutput);
-                for (const double value : out.reference()) values[rank].push_back(static_cast<float>(gain * value));
-                outputs[kMainOutput].push_back(view_of(values[rank], out.shape));
+                for (const auto& [name, out] : golden.of_rank(rank)) {
+                    std::vector<float>& own = values.emplace_back();
+                    for (const double value : out.reference()) own.push_back(static_cast<float>(gain * value));
+                    outputs[name].push_back(view_of(own, out.shape));
+                }
             }
             EXPECT_EQ(golden.check(outputs).status(), gain == 1 ? Status::Pass : Status::Fail) << type.name;
         }
@@ -123,6 +128,23 @@ TEST(Library, ABadCaseOrInputIsRefused) {
     EXPECT_NE(refusal([] { Golden(case_of("cdsit", {})); }).find("did you mean 'cdist'"), std::string::npos);
     const Tensors inputs = {{"x1", {view_of(x, {1, 2})}}, {"x2", {view_of(x, {1, 2})}}};
     EXPECT_NE(refusal([&] { Golden(case_of("cdist", {}), inputs); }).find("x1 holds nan"), std::string::npos);
+}
+
+TEST(Ring, ARankHoldsTwoBlocksBesidesItsOwnAndSealsOfTheRest) {
+    constexpr int64_t kTokens = 1000;
+    constexpr int64_t kBlockBytes = 2 * kTokens * 64 * sizeof(float);
+    const auto workspace_on = [](int ranks) {
+        const Plan plan = plan_in_memory(case_of("ring_attention", {{"ranks", Value::of_integer(ranks)},
+                                                                    {"shard_len", Value::of_integer(kTokens)},
+                                                                    {"heads", Value::of_integer(1)}}),
+                                         {});
+        int64_t bytes = 0;
+        for (const BufferSpec& buffer : plan.op().workspace(0)) bytes += buffer.bytes;
+        return bytes;
+    };
+    for (const int ranks : {3, 8, 512}) {
+        EXPECT_EQ(workspace_on(ranks) - workspace_on(1), 2 * kBlockBytes + (ranks - 1) * 8 * kernels::kSealBytes);
+    }
 }
 
 }  // namespace

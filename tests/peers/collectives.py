@@ -1,10 +1,11 @@
-"""A Ulysses attention and a quantized all-reduce on torch.distributed, with faults that can be planted in them.
+"""Attention and all-reduce on torch.distributed, with faults that can be planted in them.
 
 Usage: collectives.py RANKS JOBS.json. Each job names a function of this file, its keywords, a case folder with exported
 inputs, and the safetensors file to write, with {rank}. The ranks are processes of this machine.
 """
 
 import json
+import math
 import os
 import sys
 import tempfile
@@ -13,6 +14,7 @@ from datetime import timedelta
 import torch
 import torch.distributed as dist
 from safetensors.torch import load_file, save_file
+from torch.distributed.tensor.experimental._context_parallel import _attention as context_parallel
 from torch.nn.functional import scaled_dot_product_attention
 
 FAULTY_RANK = 2
@@ -51,6 +53,30 @@ def ulysses_attention(q, k, v, causal, fault=None):
     if here(fault) == "heads out of order":
         heads.reverse()
     return torch.cat(heads, dim=1).flatten(1)
+
+
+def ring_attention(q, k, v, causal, dout=None, fault=None):
+    """PyTorch's own ring, around its CPU flash kernel. It is a zigzag under a causal mask, and else contiguous."""
+    context_parallel._cp_options.enable_load_balance = causal
+    group = dist.group.WORLD
+    flash = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
+    flash_backward = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu_backward
+
+    def forward(*operands, **options):
+        out, lse = flash(*operands, **options)
+        return out, lse / math.log(2) if here(fault) == "lse in base 2" else lse
+
+    q, k, v = (x.transpose(0, 1)[None] for x in (q, k, v))
+    out, lse = context_parallel._templated_ring_attention(group, 2, forward, q, k, v, causal)
+    if dout is None:
+        return {"out": out[0].transpose(0, 1), "lse": lse[0]}
+    gradients = context_parallel._templated_ring_attention_backward(
+        group, 2, flash_backward, dout.transpose(0, 1)[None], "grad_out", q, k, v, out, lse, causal, dropout_p=0.0
+    )
+    return {
+        name: gradient[0].transpose(0, 1) * (1.02 if here(fault) == f"gain in {name}" else 1)
+        for name, gradient in zip(("dq", "dk", "dv"), gradients)
+    }
 
 
 def quantize(groups, code, fault=None):
@@ -93,7 +119,8 @@ def run_rank(rank, ranks, store, jobs):
     for job in jobs:
         inputs = load_file(f"{job['case']}/inputs_{rank}.safetensors")
         out = globals()[job["function"]](**inputs, **job["keywords"])
-        save_file({"out": out}, job["dump"].format(rank=rank))
+        outputs = out if isinstance(out, dict) else {"out": out}
+        save_file({name: each.contiguous() for name, each in outputs.items()}, job["dump"].format(rank=rank))
     dist.barrier()
     dist.destroy_process_group()
 

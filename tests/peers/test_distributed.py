@@ -1,5 +1,6 @@
 """The operators of collectives.py, run by gloo on four processes and judged from their dumps."""
 
+import itertools
 import json
 import sys
 from dataclasses import dataclass
@@ -22,14 +23,20 @@ class Job:
 
     @property
     def name(self):
-        return "-".join(
-            str(value).replace(" ", "-") for value in [*self.case.values(), self.keywords["fault"]] if value
-        )
+        words = [key if value is True else value for key, value in self.case.items() if key != "arithmetic"]
+        return "-".join(str(word).replace(" ", "-") for word in [*words, self.keywords["fault"]] if word)
 
 
 def ulysses(dtype, causal=False, kv_heads=8, fault=None, failed=(), suspects=()):
     case = dict(op="ulysses_attention", dtype=dtype, seq_len=203, heads=8, kv_heads=kv_heads, causal=causal)
     return Job(case, dict(causal=causal, fault=fault), list(failed), list(suspects))
+
+
+def ring(dtype, causal, backward, fault=None):
+    case = dict(op="ring_attention", dtype=dtype, shard_len=150, heads=2, causal=causal)
+    case |= {"backward" if backward else "lse": True, "layout": "zigzag" if causal else "contiguous"}
+    case["arithmetic"] = {"like": "pytorch-cpu-flash", "partials": dtype}
+    return Job(case, dict(causal=causal, fault=fault), [FAULTY_RANK] if fault else [], [])
 
 
 def allreduce(dtype, code="int8", algorithm="oneshot", data="normal", fault=None, failed=(), suspects=()):
@@ -38,6 +45,7 @@ def allreduce(dtype, code="int8", algorithm="oneshot", data="normal", fault=None
 
 
 RIGHT = [
+    *(ring(dtype, *kind) for dtype in ("bf16", "fp16", "fp32") for kind in itertools.product((False, True), repeat=2)),
     *(ulysses(dtype, *shape) for dtype in ("bf16", "fp16", "fp32") for shape in ((False, 8), (True, 4))),
     *(
         allreduce(dtype, code, algorithm, data)
@@ -48,6 +56,8 @@ RIGHT = [
 ]
 # Outputs alone do not always show who erred. Then `compare` must name nobody.
 WRONG = [
+    ring("bf16", True, False, "lse in base 2"),
+    *(ring(dtype, True, True, f"gain in {name}") for dtype in ("bf16", "fp16") for name in ("dq", "dk", "dv")),
     ulysses("bf16", fault="values out of order", failed=EVERYONE),
     ulysses("bf16", fault="heads out of order", failed=[FAULTY_RANK]),
     ulysses("fp16", fault="padding key seen", failed=EVERYONE),
@@ -82,7 +92,7 @@ def judge(rc):
 @pytest.mark.parametrize("job", RIGHT, ids=lambda job: job.name)
 def test_a_right_peer_passes_on_every_rank(judge, tally, job):
     run = tally.add(f"gloo, {job.case['op']}", judge(job)).expect(0)
-    assert run.column("status") == ["pass"] * RANKS
+    assert {(int(row["rank"]), row["status"]) for row in run.rows} == {(rank, "pass") for rank in EVERYONE}
 
 
 @pytest.mark.parametrize("job", WRONG, ids=lambda job: job.name)
