@@ -28,8 +28,7 @@ ProbeCase probe_for(const Plan& plan, int ranks) {
     if (plan.type().probe == nullptr) {
         could_not_run("{} cannot be forecast: its operator has no probe", plan.source().subject());
     }
-    const TimingProbe small =
-        (plan.op().has_gradients() ? *find_operator("attention_backward") : plan.type()).probe(ranks);
+    const TimingProbe small = plan.op().has_gradients() ? gradient_probe(ranks) : plan.type().probe(ranks);
     ProbeCase probe{{.op = small.op, .settings = small.settings}, small.grown_key};
     for (const std::string& key : concatenated<std::string>({{"dtype"}, small.kept_keys})) {
         if (const Value* value = plan.resolved().find(key)) {

@@ -120,6 +120,10 @@ class AttentionBackward final : public Operator {
 
 }  // namespace
 
+TimingProbe gradient_probe(int /*ranks*/) {
+    return {"attention_backward", {"heads=2"}, "q_len", {"head_dim"}};
+}
+
 OperatorType attention_backward_type() {
     const std::vector<KeyHelp> keys = concatenated<KeyHelp>(
         {DenseAttention::keys(),
@@ -138,10 +142,7 @@ OperatorType attention_backward_type() {
             .optional_inputs = concatenated<std::string>({{kMainOutput, kLseOutput, "mask"}, Scores::input_names()}),
             .arithmetic = gradient_arithmetic_keys(),
             .make = make_operator<AttentionBackward>,
-            .probe =
-                [](int) {
-                    return TimingProbe{"attention_backward", {"heads=2"}, "q_len", {"head_dim"}};
-                },
+            .probe = gradient_probe,
             .faults = backward_faults(),
             .baseline = narrow_backward(),
             .model = backward_model};

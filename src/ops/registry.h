@@ -17,6 +17,9 @@ struct TimingProbe {
     Names kept_keys;        // those that change the speed, and so are taken from the case to forecast
 };
 
+// For every case that has gradients, in place of its operator's own.
+TimingProbe gradient_probe(int ranks);
+
 struct OperatorType {
     std::string name;
     std::string summary;

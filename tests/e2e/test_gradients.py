@@ -53,10 +53,9 @@ def test_only_the_gradients_that_a_fault_reaches_fail(rc, backend, fault, failed
 @pytest.mark.parametrize(
     "fault, declaration", [("narrow-head-gradients", "head_gradients"), ("narrow-gradient-sums", "gradient_sums")]
 )
-def test_a_rounding_fails_until_it_is_declared_and_compare_names_it(rc, fault, declaration):
+def test_a_rounding_fails_until_it_is_declared(rc, fault, declaration):
     case = BACKWARD | {"q_len": 200, "kv_len": 40, "kv_heads": 1, "data": "uniform"}
-    run = rc.on("cpu", "run", rc.cases(case), "--inject", fault).expect(1)
-    assert f'{declaration} = "bf16"' in rc("compare", run.out / "a", run.out / "a").expect(1).stdout
+    rc.on("cpu", "run", rc.cases(case), "--inject", fault).expect(1)
     rc.on("cpu", "run", rc.cases(case | {"arithmetic": {declaration: "bf16"}}), "--inject", fault).expect(0)
 
 
@@ -65,6 +64,7 @@ def test_flash_attention_2_is_known_to_round_each_head_and_its_successor_is_not(
     cases = rc.cases(*(case | {"name": n, "arithmetic": {"like": f"flash-attention-{n}"}} for n in "23"))
     run = rc.on("cpu", "run", cases, "--inject", "narrow-head-gradients").expect(1)
     assert [case["status"] for case in run.summary["cases"]] == ["pass", "fail"]
+    assert 'would pass with head_gradients = "bf16"' in rc("compare", run.out / "3", run.out / "3").expect(1).stdout
 
 
 @pytest.mark.emulator
@@ -84,7 +84,7 @@ def test_the_example_plugin_is_judged_and_one_without_gradients_is_skipped(rc):
 def test_sizing_and_thresholds_know_the_gradients(rc):
     cases = rc.cases(BACKWARD, SHARDED | {"name": "ring", "op": "ring_attention"})
     assert "ring" in rc.on("cpu", "run", cases, "--dry-run", out=False, ranks=2).expect(0).stdout
-    rows = [row for row in rc("thresholds", cases, "--ranks", 2).expect(0).table("thresholds.csv")]
+    rows = rc("thresholds", cases, "--ranks", 2).expect(0).table("thresholds.csv")
     ours = [row for row in rows if row["rule"] == "rankcheck"]
     assert {row["op"] for row in ours} == {"attention_backward", "ring_attention"}
     assert {row["false_alarms"] for row in ours} == {"0"}

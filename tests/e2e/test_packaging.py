@@ -21,7 +21,8 @@ def test_a_header_rebuilds_what_includes_it_and_no_more():
     old = [f"-o{os.path.relpath(stamp, ROOT)}" for stamp in BUILD.glob("*.flags")]
     planned = make("-n", "-W", "golden/crowding.h", *old, f"BUILD={os.path.relpath(BUILD, ROOT)}").stdout
     rebuilt = {os.path.basename(source) for source in re.findall(r"-c (\S+)", planned)}
-    assert rebuilt == {"golden.cpp", "crowding_vectors.cpp", "block_values.cpp", "block_errors.cpp"}
+    vector_code = {"crowding_vectors", "block_values", "block_errors", "block_products", "gradient_weights"}
+    assert rebuilt == {f"{name}.cpp" for name in {"golden", *vector_code}}
 
 
 def test_without_cuda_the_build_says_what_it_leaves_out(tmp_path):
@@ -84,8 +85,9 @@ def test_check_gpu_fails_if_the_program_does(rc, bundle):
 
 
 def test_the_operator_page_has_every_key_and_its_examples_run(rc):
-    page = "".join((ROOT / "docs" / name).read_text() for name in ("operators.md", "paged-attention.md"))
+    names = ("operators", "paged-attention", "ring-attention", "gradients")
+    page = "".join((ROOT / "docs" / f"{name}.md").read_text() for name in names)
     keys = re.findall(r"^    (\w+) ", rc("list", out=None).expect(0).stdout, re.MULTILINE)
     assert [key for key in keys if f"`{key}`" not in page + (ROOT / "docs" / "cases.md").read_text()] == []
     (rc.folder / "examples.toml").write_text("".join(re.findall(r"```toml\n(.*?)```", page, re.DOTALL)))
-    assert len(set(rc.on("cpu", "run", "examples.toml", ranks=4).expect(0).column("op"))) == 6
+    assert len(set(rc.on("cpu", "run", "examples.toml", ranks=4).expect(0).column("op"))) == 8

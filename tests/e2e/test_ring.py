@@ -116,6 +116,6 @@ def test_bench_checks_each_size_and_counts_the_bytes_that_go_round(rc, backend):
     words = ("bench", "ring_attention", "-b", "16K", "-e", "32K", "-f", 2, "-n", 1, "-w", 0, "--set", "heads=1")
     run = rc.on(backend, *words, ranks=3).expect(0)
     rows = json.loads((run.out / "bench.json").read_text())["results"]
-    assert len(rows) == 2 and all(row["tflops"] > 0 and row["out_of_place"]["nwrong"] == 0 for row in rows)
+    assert len(rows) == 2 and all(row["tflops"] > 0 and row["out_of_place"]["wrong"] == 0 for row in rows)
     assert "TFLOP/s" in run.stdout
     rc.on(backend, *words, "--inject", "bit-flip@1", ranks=3).expect(1)
