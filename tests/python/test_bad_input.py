@@ -92,6 +92,8 @@ VALUES = st.recursive(
 )
 RIGHT = {
     "attention": QKV,
+    "attention_backward": QKV | dict(dout=X),
+    "ring_attention": dict(q=[X[0]] * 2, k=[X[0]] * 2, v=[X[0]] * 2),
     "cdist": dict(x1=X[0, 0], x2=X[0, 1]),
     "paged_attention": dict(q=X[0, :1], k_cache=X, v_cache=X, block_table=np.zeros((1, 1), "i4"), kv_lens=[3]),
     "quant_allreduce": dict(x=[X[0, 0], X[0, 1]]),
