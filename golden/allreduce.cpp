@@ -12,13 +12,6 @@ namespace {
 
 using Group = std::vector<Enclosure>;
 
-// The value of the lowest set bit.
-double quantum_of(double value) {
-    if (value == 0 || !std::isfinite(value)) return HUGE_VAL;
-    const int unused_bits = std::countr_zero(std::bit_cast<uint64_t>(value) | uint64_t{1} << 52);
-    return std::ldexp(1.0, std::ilogb(value) - 52 + unused_bits);
-}
-
 // A sum over ranks, both exactly and as fp32 adds it in rank order.
 struct RankSum {
     Enclosure exact;
@@ -55,16 +48,21 @@ class GroupGolden {
     void one_shot() {
         const std::vector<RankSum> sums = sum_over_ranks();
         for (size_t i = 0; i < sums.size(); ++i) {
-            finish(i, sums[i].exact, sum_bound(problem_.ranks, sums[i].magnitudes, problem_.arithmetic.accumulator));
+            finish(i, sums[i].exact, rounding_of(problem_.ranks, sums[i].magnitudes));
         }
     }
 
-    void two_shot() {
+    Group sums_to_send_on() {
         Group total;
         for (const RankSum& sum : sum_over_ranks()) {
             total.push_back(sum.in_any_order(problem_.ranks, problem_.arithmetic.accumulator));
         }
-        send(total);
+        return total;
+    }
+
+    void two_shot() {
+        Group total = sums_to_send_on();
+        send(total, problem_.chunk_amax.empty() ? Enclosure{} : problem_.chunk_amax[ring_chunk_of(problem_, index_)]);
         finish_decoded(total);
     }
 
@@ -93,15 +91,19 @@ class GroupGolden {
         return group;
     }
 
-    void send(Group& group) const {
-        if (problem_.quantizer) problem_.quantizer->through_wire(group);
+    void send(Group& group, const Enclosure& tensor_amax = {}) const {
+        if (problem_.quantizer) problem_.quantizer->through_wire(group, tensor_amax);
+    }
+
+    double rounding_of(int terms, double magnitudes) const {
+        return sum_bound(terms + problem_.roundings_of_mean(), magnitudes, problem_.arithmetic.accumulator);
     }
 
     std::vector<RankSum> sum_over_ranks() {
         std::vector<RankSum> sums(values_.size());
         for (int rank = 0; rank < problem_.ranks; ++rank) {
             Group terms = read(rank);
-            send(terms);
+            send(terms, Enclosure::of(problem_.amax.empty() ? 0 : problem_.amax[rank]));
             for (size_t i = 0; i < terms.size(); ++i) sums[i].add(terms[i], problem_.algorithm == Algorithm::TwoShot);
         }
         return sums;
@@ -121,7 +123,7 @@ class GroupGolden {
     // The last product is rounded to the accumulator before it is rounded to the output type.
     void finish_decoded(const Group& decoded) {
         for (size_t i = 0; i < decoded.size(); ++i) {
-            finish(i, decoded[i], sum_bound(1, decoded[i].magnitude(), problem_.arithmetic.accumulator));
+            finish(i, decoded[i], rounding_of(1, decoded[i].magnitude()));
         }
     }
 
@@ -163,7 +165,53 @@ void fill_group(const AllReduceProblem& problem, int64_t index, Expectation& res
     }
 }
 
+// A kernel may as well divide each term, which may then underflow.
+Expectation divided_if_mean(const AllReduceProblem& problem, Expectation sum) {
+    if (!problem.mean) return sum;
+    for (std::vector<double>* term : sum.terms()) {
+        for (double& value : *term) value /= problem.ranks;
+    }
+    const double underflow = problem.ranks * smallest_subnormal(problem.arithmetic.accumulator);
+    for (double& bound : sum.bound) bound += bound > 0 ? underflow : 0;
+    return sum;
+}
+
 }  // namespace
+
+float largest_magnitude(const RankReader& x, int rank, int64_t count) {
+    constexpr int64_t kStretch = 1 << 14;
+    std::vector<float> largest(ceil_div(count, kStretch) + 1);
+    parallel_for(std::ssize(largest) - 1, [&](int64_t index) {
+        std::vector<float> values(std::min(kStretch, count - index * kStretch));
+        x(rank, index * kStretch, values);
+        for (const float value : values) largest[index] = std::max(largest[index], std::abs(value));
+    });
+    return std::ranges::max(largest);
+}
+
+Enclosure largest_sum_in_chunk(const AllReduceProblem& problem, int chunk) {
+    constexpr int64_t kParts = 256;
+    const Range groups = even_part(group_count(problem), problem.ranks, chunk);
+    std::vector<Enclosure> largest(kParts);
+    parallel_for(kParts, [&](int64_t part) {
+        Expectation unused{.exact = std::vector<double>(problem.group)};
+        const Range own = even_part(groups.size(), kParts, part);
+        for (int64_t group = groups.begin + own.begin; group < groups.begin + own.end; ++group) {
+            for (const Enclosure& sum :
+                 GroupGolden(problem, group, start_of(problem, group), unused).sums_to_send_on()) {
+                largest[part].raise_to(sum);
+            }
+        }
+    });
+    for (const Enclosure& each : largest) largest[0].raise_to(each);
+    return largest[0];
+}
+
+double quantum_of(double value) {
+    if (value == 0 || !std::isfinite(value)) return HUGE_VAL;
+    const int unused_bits = std::countr_zero(std::bit_cast<uint64_t>(value) | uint64_t{1} << 52);
+    return std::ldexp(1.0, std::ilogb(value) - 52 + unused_bits);
+}
 
 double sum_bound(int64_t terms, double sum_of_magnitudes, DType accumulator) {
     if (sum_of_magnitudes == 0) return 0;
@@ -176,7 +224,7 @@ Expectation plain_allreduce(const AllReduceProblem& problem) {
     Expectation result = zeros_for(problem);
     const Range groups = groups_wanted(problem);
     parallel_for(groups.size(), [&](int64_t index) { fill_group(problem, groups.begin + index, result); });
-    return result;
+    return divided_if_mean(problem, std::move(result));
 }
 
 Expectation allreduce(const AllReduceProblem& problem) {
@@ -195,7 +243,7 @@ Expectation allreduce(const AllReduceProblem& problem) {
             for (int64_t group = tile.begin; group < tile.end; ++group) fill_group(problem, group, result);
         }
     });
-    return result;
+    return divided_if_mean(problem, std::move(result));
 }
 
 }  // namespace rankcheck::golden

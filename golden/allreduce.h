@@ -30,13 +30,28 @@ struct AllReduceProblem {
 
     // Limits the result to these groups, which are numbered in row order.
     std::optional<Range> groups;
+
+    bool mean = false;  // the last step divides by the number of ranks
+    int roundings_of_mean() const { return mean ? 2 : 0; }
+
+    // For a quantizer that scales a whole tensor: the largest magnitude of each rank's x, and in two-shot of each
+    // chunk's sums. Such a one has no ring.
+    std::vector<float> amax;
+    std::vector<Enclosure> chunk_amax;
 };
+
+float largest_magnitude(const RankReader& x, int rank, int64_t count);
+// Needs the problem's amax.
+Enclosure largest_sum_in_chunk(const AllReduceProblem& problem, int chunk);
 
 // Holds a few groups of one rank at a time, so memory does not grow with the rank count.
 Expectation allreduce(const AllReduceProblem& problem);
 
 // Gives the same bits with plain loops, which are the definition.
 Expectation plain_allreduce(const AllReduceProblem& problem);
+
+// The value of the lowest set bit. Infinite for zero.
+double quantum_of(double value);
 
 // How far a sum of `terms` products may lie from the exact sum, in any order, fused or not.
 // Infinite if the accumulator could overflow.

@@ -95,8 +95,10 @@ class Wire {
         }
         if (!stayed_finite(seen) || std::isinf(largest_as_fp32(hn::Max(amax, most_amax)))) return false;
         const Wire wire = *this;  // a local cannot alias the values, and so stays in registers
-        const float scale = quantizer_.scale_for(largest_as_fp32(amax));
-        const bool certain = !quantizer_.reciprocal && hn::AllTrue(kDoubles, hn::Eq(widest, all(0)));
+        const float largest = largest_as_fp32(amax);
+        const float scale = quantizer_.scale_for(largest);
+        const bool certain = !quantizer_.reciprocal && hn::AllTrue(kDoubles, hn::Eq(widest, all(0))) &&
+                             quantizer_.scales_for(largest, largest).low == scale;
         for (int64_t i = group.begin; i < group.end; i += lanes()) {
             const Doubles value = wire.decoded(get(x.value + i), scale);
             put(value, x.value + i);
@@ -309,7 +311,7 @@ class Tile {
     // The bound includes the rounding of a sum of `terms` values with these magnitudes. Without magnitudes, the
     // answer's own is used.
     bool finish(int terms, const double* magnitudes) const {
-        const SumBound rounding(terms, accumulator_);
+        const SumBound rounding(terms + problem_.roundings_of_mean(), accumulator_);
         Doubles seen = all(0);
         for (int64_t i = 0; i < size_; i += lanes()) {
             const Doubles value = get(sum_.value + i), low = get(sum_.low + i), high = get(sum_.high + i);
@@ -342,7 +344,9 @@ class Tile {
 }  // namespace allreduce_lanes
 
 bool fill_allreduce_tile(const AllReduceProblem& problem, Range groups, int64_t first_element, Expectation& result) {
-    if (problem.quantizer && !allreduce_lanes::Format::covers(problem.quantizer->format)) return false;
+    if (problem.quantizer &&
+        !(problem.quantizer->is_basic() && allreduce_lanes::Format::covers(problem.quantizer->format)))
+        return false;
     allreduce_lanes::Tile tile(problem, groups);
     const bool finite = problem.algorithm == Algorithm::OneShot   ? tile.one_shot()
                         : problem.algorithm == Algorithm::TwoShot ? tile.two_shot()

@@ -15,7 +15,7 @@ inline int64_t start_of(const AllReduceProblem& problem, int64_t group) {
     return group / per_row * problem.hidden + group % per_row * problem.group;
 }
 
-// The rank that is the last in the ring to add to a group.
+// The rank that is the last to add to a group, in a ring and in two-shot.
 inline int ring_chunk_of(const AllReduceProblem& problem, int64_t group) {
     const int64_t shorter = group_count(problem) / problem.ranks;
     const int64_t longer_chunks = group_count(problem) % problem.ranks;
@@ -24,7 +24,8 @@ inline int ring_chunk_of(const AllReduceProblem& problem, int64_t group) {
 }
 
 // Writes the values and bounds of `groups`, which in a ring are of one chunk, into a result that starts at
-// `first_element`. Where a value overflows or is NaN it writes nothing, and returns false.
+// `first_element`. Where a value overflows or is NaN, or the quantizer is no basic one, it writes nothing, and returns
+// false.
 bool fill_tile(const AllReduceProblem& problem, Range groups, int64_t first_element, Expectation& result);
 
 }  // namespace rankcheck::golden

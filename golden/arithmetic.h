@@ -1,6 +1,7 @@
 // The arithmetic that the code under test is allowed to use: the keys of [case.arithmetic].
 #pragma once
 
+#include <bit>
 #include <cmath>
 #include <optional>
 
@@ -54,6 +55,12 @@ struct Arithmetic {
 // The relative error of `count` roundings in a row. Unlike n u / (1 - n u), it holds for any count.
 inline double compound(int64_t count, double roundoff) {
     return std::expm1(static_cast<double>(count) * roundoff);
+}
+
+// The most that rounding to a float type moves a value of at most this size.
+inline double half_step_at(DType type, double size) {
+    const double power = std::bit_cast<double>(std::bit_cast<uint64_t>(size) & std::bit_cast<uint64_t>(HUGE_VAL));
+    return size == 0 ? 0 : std::max(power * unit_roundoff(type), smallest_subnormal(type) / 2);
 }
 
 // What a tensor core is expected to lose of a sum, as a fraction of the largest partial sum. It cuts each

@@ -61,7 +61,21 @@ Interval possible_scales(const Quantizer& quantizer, std::span<const Enclosure> 
     return quantizer.scales_for(least_amax, most_amax);
 }
 
+bool doubles_scale(const Quantizer& quantizer, float amax) {
+    const auto fraction_of = [](double x) { return std::ldexp(x, -std::ilogb(x)); };
+    switch (quantizer.rule.rounding) {
+        case ScaleRule::Rounding::Rceil: return fraction_of(amax) > fraction_of(info(quantizer.format).max);
+        case ScaleRule::Rounding::Even: return fraction_of(amax) >= 2 - unit_roundoff(quantizer.format);
+        case ScaleRule::Rounding::Ceil: return fraction_of(amax) > 1;
+        default: return false;
+    }
+}
+
 }  // namespace
+
+bool Quantizer::is_basic() const {
+    return (scale_type == DType::Fp32 || scale_type == DType::Fp8E8M0) && rule == ScaleRule{rule.rounding};
+}
 
 float Quantizer::scale_for(float amax) const {
     const double qmax = info(format).max;
@@ -69,11 +83,14 @@ float Quantizer::scale_for(float amax) const {
         const float scale = amax / static_cast<float>(qmax);
         return scale == 0 ? 1 : scale;
     }
-    const int exponent = amax == 0 ? kLeastScaleExponent : std::ilogb(amax) - std::ilogb(qmax);
+    const int exponent =
+        amax == 0 ? kLeastScaleExponent : std::ilogb(amax) - std::ilogb(qmax) + (doubles_scale(*this, amax) ? 1 : 0);
     return std::ldexp(1.0F, std::clamp(exponent, kLeastScaleExponent, kMostScaleExponent));
 }
 
 Interval Quantizer::scales_for(float least_amax, float most_amax) const {
+    // Code that takes the logarithm in fp32 does not see that amax is so little above the edge.
+    if (rule.rounding == ScaleRule::Rounding::Rceil) least_amax *= 1 - 0x1p-17F;
     Interval scales{scale_for(least_amax), scale_for(most_amax)};
     if (scale_type == DType::Fp8E8M0) return scales;
     if (scales.low > scales.high || (least_amax == 0 && most_amax != 0)) scales.low = kFp32Smallest;
@@ -87,7 +104,8 @@ double Quantizer::code_for(float quotient) const {
     return round_to(format, std::clamp<double>(quotient, -qmax, qmax));
 }
 
-void Quantizer::through_wire(std::span<Enclosure> group) const {
+void Quantizer::through_wire(std::span<Enclosure> group, const Enclosure& tensor_amax) const {
+    if (!is_basic()) return follow_rule(group, tensor_amax);
     float amax = 0;
     bool certain = !reciprocal;
     for (const Enclosure& x : group) {
@@ -95,6 +113,7 @@ void Quantizer::through_wire(std::span<Enclosure> group) const {
         certain = certain && x.low == x.high;
     }
     const float scale = scale_for(amax);
+    certain = certain && scales_for(amax, amax).low == scale;
     const Interval scales = certain ? Interval{} : possible_scales(*this, group);
     for (Enclosure& x : group) {
         const double value = code_for(static_cast<float>(x.value) / scale) * scale;

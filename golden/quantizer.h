@@ -6,6 +6,7 @@
 #include <span>
 
 #include "core/dtype.h"
+#include "core/scale_rule.h"
 
 namespace rankcheck::golden {
 
@@ -18,6 +19,11 @@ struct Enclosure {
     static Enclosure of(double value) { return {value, value, value}; }
     double radius() const { return high - value > value - low ? high - value : value - low; }
     double magnitude() const { return high > -low ? high : -low; }
+
+    // For a largest magnitude: takes in one more value.
+    void raise_to(const Enclosure& x) {
+        *this = {std::max(value, std::abs(x.value)), std::max({low, x.low, -x.high}), std::max(high, x.magnitude())};
+    }
 };
 
 struct Interval {
@@ -34,8 +40,13 @@ struct Quantizer {
     DType format = DType::Int8;
     DType scale_type = DType::Fp32;
     bool reciprocal = false;  // see Arithmetic
+    ScaleRule rule;
 
-    // fp32: amax / qmax, or 1 where that is 0. e8m0: 2^(floor(log2 amax) - floor(log2 qmax)), at least 2^-127.
+    // Each value is divided by an fp32 or e8m0 scale of its group. The next three and round_trip are for such a one.
+    bool is_basic() const;
+
+    // fp32: amax / qmax, or 1 where that is 0. e8m0: 2^(floor(log2 amax) - floor(log2 qmax)), or twice that by the
+    // rule, and at least 2^-127.
     float scale_for(float amax) const;
 
     // The scales that a right implementation may have, if the group's amax lies between these.
@@ -44,11 +55,17 @@ struct Quantizer {
     // The quotient, saturated and rounded to the format.
     double code_for(float quotient) const;
 
-    // Replaces one group of fp32 values by code * scale.
-    void through_wire(std::span<Enclosure> group) const;
+    // Replaces one group of fp32 values by code * scale. Only some quantizers read the tensor's largest magnitude.
+    void through_wire(std::span<Enclosure> group, const Enclosure& tensor_amax = {}) const;
 
     // Does the same, and then rounds each product to fp32 and to `dtype`, as it is stored on arrival.
     void round_trip(std::span<float> group, DType dtype) const;
+
+    // The scale that all groups of a tensor share, or 1.
+    double tensor_scale(float amax) const;
+
+  private:
+    void follow_rule(std::span<Enclosure> group, const Enclosure& tensor_amax) const;
 };
 
 }  // namespace rankcheck::golden

@@ -6,14 +6,18 @@
 namespace rankcheck::kernels {
 namespace {
 
+bool is_element_type(DType type) {
+    return type == DType::Fp32 || type == DType::Fp16 || type == DType::Bf16;
+}
+
 void require_element_type(DType type) {
-    if (type != DType::Fp32 && type != DType::Fp16 && type != DType::Bf16) refuse_type("takes elements of", type);
+    if (!is_element_type(type)) refuse_type("takes elements of", type);
 }
 
 void require_known_layout(const Groups& groups) {
-    if (groups.scale_type != DType::Fp32 && groups.scale_type != DType::Fp8E8M0) {
-        refuse_type("takes scales of", groups.scale_type);
-    }
+    const DType scales = groups.scale_type;
+    const bool nvfp4 = scales == DType::Fp8E4M3 && groups.format == DType::Fp4E2M1;
+    if (!nvfp4 && scales != DType::Fp8E8M0 && !is_element_type(scales)) refuse_type("takes scales of", scales);
     if (groups.layout.bits != info(groups.format).bits) {
         refuse_type(fmt::format("takes {}-bit codes of", groups.layout.bits), groups.format);
     }

@@ -4,13 +4,14 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "core/scale_rule.h"
 #include "kernels/operand.h"
 #include "kernels/portable.h"
 
 namespace rankcheck::kernels {
 
 // Rows of `hidden` values, cut into groups with one scale each; a row's last group may be short. Groups are
-// numbered in row order. Each one's codes start on a byte, and 4-bit codes fill the low half of a byte first.
+// numbered in row order. Each one's codes start on a byte, and fill the low bits of a byte first.
 struct GroupLayout {
     int64_t hidden = 1;
     int64_t group = 1;  // at most hidden
@@ -38,6 +39,7 @@ struct Groups {
     DType scale_type = DType::Fp32;
     int64_t first = 0;
     int64_t count = 0;
+    ScaleRule rule;
 
     RANKCHECK_PORTABLE int64_t element_offset(int64_t i) const {
         return layout.first_element(first + i) - layout.first_element(first);
@@ -48,7 +50,24 @@ struct Groups {
     RANKCHECK_PORTABLE int64_t length(int64_t i) const { return layout.length(first + i); }
     RANKCHECK_PORTABLE int64_t elements() const { return element_offset(count); }
     RANKCHECK_PORTABLE int64_t code_bytes() const { return byte_offset(count); }
-    int64_t scale_bytes() const { return count * size_of(scale_type); }
+    int64_t bytes_per_scale() const { return rule.scope == ScaleRule::Scope::Group ? size_of(scale_type) : 0; }
+    int64_t scale_bytes() const { return count * bytes_per_scale(); }
+
+    // The scale of a whole tensor travels as that tensor's largest magnitude, from which both ends derive it.
+    bool needs_amax() const { return rule.scope != ScaleRule::Scope::Group || scale_type == DType::Fp8E4M3; }
+
+    // Some of these, counted from the first.
+    Groups part(int64_t begin, int64_t end) const {
+        return {layout, format, scale_type, first + begin, end - begin, rule};
+    }
+};
+
+// The largest magnitude, or 0 of no values. It ignores NaN.
+struct AmaxArgs {
+    DType dtype = DType::Fp32;
+    const std::byte* x = nullptr;
+    int64_t count = 0;
+    float* amax = nullptr;  // must be poisoned, as a new buffer is
 };
 
 struct QuantizeArgs {
@@ -57,9 +76,11 @@ struct QuantizeArgs {
     const std::byte* x = nullptr;
     std::byte* codes = nullptr;
     std::byte* scales = nullptr;
+    const float* amax = nullptr;  // if the groups need it
 };
 
-// out = code * scale of part 0, + that of part 1, ..., + addend. Each product and each sum is rounded to fp32.
+// out = code * scale of part 0, + that of part 1, ..., + addend, all times `gain`. Each product and each sum is
+// rounded to fp32.
 // One part alone is decoded, and an addend alone is converted.
 struct SumArgs {
     Groups groups;
@@ -70,7 +91,17 @@ struct SumArgs {
     const std::byte* addend = nullptr;  // optional
     DType dtype = DType::Fp32;          // of out
     std::byte* out = nullptr;
+    const float* amax = nullptr;  // if the groups need it: of each part, or one that all ranks share
+    float gain = 1;
+
+    RANKCHECK_PORTABLE const float* amax_of(int part) const {
+        return amax == nullptr || groups.rule.scope == ScaleRule::Scope::Ranks ? amax : amax + part;
+    }
 };
+
+inline Operand first_read(const AmaxArgs& args, DType /*dtype*/) {
+    return {args.x, args.dtype, args.count};
+}
 
 inline Operand first_read(const QuantizeArgs& args, DType /*dtype*/) {
     return {args.x, args.dtype, args.groups.elements()};

@@ -36,7 +36,11 @@ enum rankcheck_dtype {
     RANKCHECK_INT4 = 9, /* two's complement */
     RANKCHECK_INT8 = 10,
     RANKCHECK_INT32 = 11,
-    RANKCHECK_BOOL = 12 /* a byte, 0 or 1 */
+    RANKCHECK_BOOL = 12, /* a byte, 0 or 1 */
+    RANKCHECK_FP8_E4M3FNUZ = 13,
+    RANKCHECK_FP8_E5M2FNUZ = 14,
+    RANKCHECK_FP6_E2M3 = 15,
+    RANKCHECK_FP6_E3M2 = 16
 };
 
 /* 4-bit codes have no strides. Each row is cut into runs of the key "group", the last perhaps shorter. The runs follow

@@ -111,6 +111,8 @@ struct Minifloat {
 using Half = Minifloat<16, 10, 15, 0x7BFF, true>;
 using E4M3 = Minifloat<8, 3, 7, 0x7E, false>;
 using E5M2 = Minifloat<8, 2, 15, 0x7B, true>;
+using E2M3 = Minifloat<6, 3, 1, 0x1F, false>;
+using E3M2 = Minifloat<6, 2, 3, 0x1F, false>;
 using E2M1 = Minifloat<4, 1, 1, 0x7, false>;
 
 }  // namespace rankcheck::kernels::cpu::HWY_NAMESPACE

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <span>
 #include <type_traits>
 
 #include "core/parallel.h"
@@ -14,6 +15,7 @@
 #include "kernels/cpu/scratch.h"
 #include "kernels/known_types.h"
 #include "kernels/launch.h"
+#include "kernels/scaling.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/quantize.cpp"
@@ -69,25 +71,37 @@ struct HiFloat8 {
     }
 };
 
-float from_e8m0(int code) {
-    return code == 0 ? 0x1p-127F : code == 0xFF ? NAN : std::bit_cast<float>(code << 23);
-}
+// The code of -0 is NaN.
+template <int kMantissa, int kBias>
+struct Fnuz {
+    using Plain = Minifloat<8, kMantissa, kBias, 0x7F, false>;
 
-HWY_INLINE float read_scale(DType type, const std::byte* scales, int64_t index) {
-    if (type != DType::Fp32) return from_e8m0(std::to_integer<int>(scales[index]));
-    float scale = 0;
-    std::memcpy(&scale, scales + index * sizeof scale, sizeof scale);
-    return scale;
-}
-
-HWY_INLINE void write_scale(DType type, std::byte* scales, int64_t index, float amax, float qmax) {
-    if (type != DType::Fp32) {
-        const int code = std::max(0, (std::bit_cast<int32_t>(amax) >> 23) - (std::bit_cast<int32_t>(qmax) >> 23) + 127);
-        scales[index] = static_cast<std::byte>(code);
-        return;
+    static HWY_INLINE Floats decode(Ints code) {
+        return hn::IfThenElse(hn::RebindMask(kFloats, hn::Eq(code, ints(0x80))), floats(NAN), Plain::decode(code));
     }
-    const float scale = amax / qmax > 0 ? amax / qmax : 1;
-    std::memcpy(scales + index * sizeof scale, &scale, sizeof scale);
+
+    static HWY_INLINE Ints encode_within(Floats value, float limit) {
+        const Ints code = Plain::encode_within(value, limit);
+        return hn::IfThenElse(hn::RebindMask(kInts, hn::IsNaN(value)), ints(0x80),
+                              hn::IfThenZeroElse(hn::Eq(code, ints(0x80)), code));
+    }
+};
+
+// Calls body(Format{}) for a format that can be quantized to.
+template <class Body>
+HWY_INLINE void with_format(DType format, const Body& body) {
+    switch (format) {
+        case DType::Int8: return body(Integer<8>{});
+        case DType::Int4: return body(Integer<4>{});
+        case DType::Fp8E4M3: return body(E4M3{});
+        case DType::Fp8E5M2: return body(E5M2{});
+        case DType::Fp8E4M3Fnuz: return body(Fnuz<3, 8>{});
+        case DType::Fp8E5M2Fnuz: return body(Fnuz<2, 16>{});
+        case DType::Fp6E2M3: return body(E2M3{});
+        case DType::Fp6E3M2: return body(E3M2{});
+        case DType::Fp4E2M1: return body(E2M1{});
+        default: refuse_type("handles codes of", format);
+    }
 }
 
 // Walks consecutive groups without dividing. Offsets are from the first of them.
@@ -137,41 +151,73 @@ HWY_INLINE float largest_magnitude(const float* x, int64_t count) {
     return largest;
 }
 
-void pack_nibbles(const uint8_t* codes, int64_t count, uint8_t* packed) {
+// From a byte for each code of 4 or 6 bits.
+void pack_narrow(int bits, const uint8_t* codes, int64_t count, uint8_t* packed) {
+    if (bits == 4) {
 #pragma omp simd
-    for (int64_t i = 0; i < count / 2; ++i) packed[i] = codes[2 * i] | codes[2 * i + 1] << 4;
-    if (count % 2 != 0) packed[count / 2] = codes[count - 1];
+        for (int64_t i = 0; i < count / 2; ++i) packed[i] = codes[2 * i] | codes[2 * i + 1] << 4;
+        if (count % 2 != 0) packed[count / 2] = codes[count - 1];
+        return;
+    }
+    for (int64_t bit = 0; bit < count * bits; bit += 8) {
+        const int64_t i = bit / bits;
+        packed[bit / 8] = (codes[i] | (i + 1 < count ? codes[i + 1] << bits : 0)) >> bit % bits;
+    }
 }
 
-// Rounds `count` up to an even number.
-void unpack_nibbles(const uint8_t* packed, int64_t count, uint8_t* codes) {
+// It may write one code more.
+void unpack_narrow(int bits, const uint8_t* packed, int64_t count, uint8_t* codes) {
+    if (bits == 4) {
 #pragma omp simd
-    for (int64_t i = 0; i < (count + 1) / 2; ++i) {
-        codes[2 * i] = packed[i] & 0xF;
-        codes[2 * i + 1] = packed[i] >> 4;
+        for (int64_t i = 0; i < (count + 1) / 2; ++i) {
+            codes[2 * i] = packed[i] & 0xF;
+            codes[2 * i + 1] = packed[i] >> 4;
+        }
+        return;
+    }
+    for (int64_t i = 0, bit = 0; i < count; ++i, bit += bits) {
+        const int both = packed[bit / 8] | packed[(bit + bits - 1) / 8] << 8;
+        codes[i] = both >> bit % 8 & ((1 << bits) - 1);
     }
 }
 
 template <class Format>
 void quantize_as(const QuantizeArgs& args, Range batch, const float* x) {
     const Groups groups = args.groups;
-    const auto qmax = static_cast<float>(info(groups.format).max);
-    const bool nibbles = groups.layout.bits == 4;
-    std::vector<uint8_t> loose(nibbles ? groups.layout.group : 0);
+    const Scaling scaling(groups);
+    const float qmax = scaling.range().most;
+    const float tensor_amax = args.amax != nullptr ? *args.amax : 0;
+    const bool narrow = groups.layout.bits < 8;
+    std::vector<uint8_t> loose(narrow ? groups.layout.group : 0);
+    std::vector<float> factors(batch.size());
     auto* codes = reinterpret_cast<uint8_t*>(args.codes + groups.byte_offset(batch.begin));
     for (GroupCursor at(groups, batch.begin); at.index < batch.size(); at.advance()) {
-        const float amax = largest_magnitude(x + at.element, at.length());
-        write_scale(groups.scale_type, args.scales, batch.begin + at.index, amax, qmax);
+        const std::span values(x + at.element, at.length());
+        const float amax = largest_magnitude(values.data(), at.length());
+        const auto is_extreme = [amax](float value) { return std::abs(value) == amax; };
+        const Scaling::Factors own = scaling.factors(
+            scaling.takes_sign() && amax > 0 ? *std::ranges::find_if(values, is_extreme) : amax, tensor_amax);
+        scaling.write(args.scales, batch.begin + at.index, own.bits);
+        factors[at.index] = own.factor;
     }
+    // Other ties and the full range of an integer are rare enough to go a value at a time.
+    const bool by_value = groups.rule.ties != ScaleRule::Ties::Even || scaling.range().least != -qmax;
     // The codes are made in a second loop, so that the processor does not stall on each group's scale.
     for (GroupCursor at(groups, batch.begin); at.index < batch.size(); at.advance()) {
-        const float scale = read_scale(groups.scale_type, args.scales, batch.begin + at.index);
-        const auto step = [scale, qmax](const float* in, uint8_t* out) HWY_ATTR {
+        const float factor = factors[at.index];
+        uint8_t* target = narrow ? loose.data() : codes + at.byte;
+        const auto step = [factor, qmax, divides = scaling.divides()](const float* in, uint8_t* out) HWY_ATTR {
             prefetch_next_batch(in);
-            store_words(Format::encode_within(hn::Div(load_floats(in), floats(scale)), qmax), out);
+            const Floats values = load_floats(in);
+            store_words(Format::encode_within(
+                            divides ? hn::Div(values, floats(factor)) : hn::Mul(values, floats(factor)), qmax),
+                        out);
         };
-        each_vector(x + at.element, nibbles ? loose.data() : codes + at.byte, at.length(), step);
-        if (nibbles) pack_nibbles(loose.data(), at.length(), codes + at.byte);
+        if (!by_value) each_vector(x + at.element, target, at.length(), step);
+        for (int64_t i = 0; by_value && i < at.length(); ++i) {
+            target[i] = std::lrint(scaling.quotient(x[at.element + i], factor)) & ((1 << groups.layout.bits) - 1);
+        }
+        if (narrow) pack_narrow(groups.layout.bits, loose.data(), at.length(), codes + at.byte);
     }
 }
 
@@ -185,14 +231,7 @@ void quantize_batch(const QuantizeArgs& args, Range batch) {
         widen(args.dtype, stored, {count}, widened.get());
     }
     const float* x = widened ? widened.get() : reinterpret_cast<const float*>(stored);
-    switch (args.groups.format) {
-        case DType::Int8: return quantize_as<Integer<8>>(args, batch, x);
-        case DType::Int4: return quantize_as<Integer<4>>(args, batch, x);
-        case DType::Fp8E4M3: return quantize_as<E4M3>(args, batch, x);
-        case DType::Fp8E5M2: return quantize_as<E5M2>(args, batch, x);
-        case DType::Fp4E2M1: return quantize_as<E2M1>(args, batch, x);
-        default: refuse_type("handles codes of", args.groups.format);
-    }
+    with_format(args.groups.format, [&]<class Format>(Format) HWY_ATTR { quantize_as<Format>(args, batch, x); });
 }
 
 template <class Format>
@@ -203,6 +242,7 @@ HWY_INLINE Floats values_at(const uint8_t* codes) {
     return Format::decode(load_words(codes));
 }
 
+// `scales` has each part's scale of the group, and then each one's scale of the tensor.
 template <class Format, int kVectors>
 HWY_INLINE void sum_strip(const SumArgs& args, const uint8_t* codes, int64_t stride, const float* scales, float* out,
                           bool finished) {
@@ -212,7 +252,9 @@ HWY_INLINE void sum_strip(const SumArgs& args, const uint8_t* codes, int64_t str
     for (int part = 0; part < args.parts; ++part, codes += stride) {
 #pragma GCC unroll 4
         for (int64_t v = 0; v < kVectors; ++v) {
-            sums[v] = hn::Add(sums[v], hn::Mul(values_at<Format>(codes + v * kLanes), floats(scales[part])));
+            const Floats term = hn::Mul(values_at<Format>(codes + v * kLanes), floats(scales[part]));
+            sums[v] = hn::Add(sums[v],
+                              std::is_same_v<Format, E2M1> ? hn::Mul(term, floats(scales[args.parts + part])) : term);
         }
     }
 #pragma GCC unroll 4
@@ -229,22 +271,26 @@ void sum_as(const SumArgs& args, Range batch, float* sums, bool finished) {
     const Groups groups = args.groups;
     const int parts = args.parts;
     const int64_t part_bytes = groups.code_bytes();
-    const bool nibbles = groups.layout.bits == 4;
+    const bool narrow = groups.layout.bits < 8;
     // Codes are copied where a vector of them could not be read in place.
-    const bool staged = nibbles || !in_whole_vectors(groups.layout);
+    const bool staged = narrow || !in_whole_vectors(groups.layout);
     const int64_t stride = staged ? groups.layout.group + kLanes : part_bytes;
     std::vector<uint8_t> loose(staged ? parts * stride : 0);
-    std::vector<float> scale_of_part(parts);
-    float* scales = scale_of_part.data();
+    const Scaling scaling(groups);
+    const auto amax_of = [&args](int part) { return args.amax != nullptr ? *args.amax_of(part) : 0; };
+    std::vector<float> scales_of_parts(size_t{2} * parts);
+    float* scales = scales_of_parts.data();
+    for (int part = 0; part < parts; ++part) scales[parts + part] = scaling.tensor_scale(amax_of(part));
     const auto* stored = reinterpret_cast<const uint8_t*>(args.codes + groups.byte_offset(batch.begin));
     for (GroupCursor at(groups, batch.begin); at.index < batch.size(); at.advance()) {
         const int64_t length = at.length();
         for (int part = 0; part < parts; ++part) {
-            scales[part] = read_scale(groups.scale_type, args.scales, part * groups.count + batch.begin + at.index);
+            scales[part] =
+                scaling.group_scale(args.scales, part * groups.count + batch.begin + at.index, amax_of(part));
             const uint8_t* own = stored + part * part_bytes + at.byte;
             for (int64_t line = 0; line < length; line += 64) prefetch_next_batch(own, line);
-            if (nibbles) unpack_nibbles(own, length, &loose[part * stride]);
-            if (staged && !nibbles) std::copy_n(own, length, &loose[part * stride]);
+            if (narrow) unpack_narrow(groups.layout.bits, own, length, &loose[part * stride]);
+            if (staged && !narrow) std::copy_n(own, length, &loose[part * stride]);
         }
         const uint8_t* codes = staged ? loose.data() : stored + at.byte;
         int64_t i = 0;
@@ -258,21 +304,14 @@ void sum_as(const SumArgs& args, Range batch, float* sums, bool finished) {
 }
 
 void sum_parts(const SumArgs& args, Range batch, float* sums, bool finished) {
-    switch (args.groups.format) {
-        case DType::Int8: return sum_as<Integer<8>>(args, batch, sums, finished);
-        case DType::Int4: return sum_as<Integer<4>>(args, batch, sums, finished);
-        case DType::Fp8E4M3: return sum_as<E4M3>(args, batch, sums, finished);
-        case DType::Fp8E5M2: return sum_as<E5M2>(args, batch, sums, finished);
-        case DType::Fp4E2M1: return sum_as<E2M1>(args, batch, sums, finished);
-        case DType::HiFloat8: return sum_as<HiFloat8>(args, batch, sums, finished);
-        default: refuse_type("handles codes of", args.groups.format);
-    }
+    const auto with = [&]<class Format>(Format) HWY_ATTR { sum_as<Format>(args, batch, sums, finished); };
+    args.groups.format == DType::HiFloat8 ? with(HiFloat8{}) : with_format(args.groups.format, with);
 }
 
 // An output too large for the caches goes straight to memory, which saves reading it first.
 bool streams(const SumArgs& args) {
-    constexpr int64_t kLeastElements = int64_t{1} << 20;
-    return args.dtype == DType::Fp32 && args.parts > 0 && args.addend == nullptr &&
+    constexpr int64_t kLeastElements = int64_t{1} << 18;
+    return args.dtype == DType::Fp32 && args.parts > 0 && args.addend == nullptr && args.gain == 1 &&
            in_whole_vectors(args.groups.layout) && reinterpret_cast<uintptr_t>(args.out) % sizeof(Floats) == 0 &&
            args.groups.elements() >= kLeastElements;
 }
@@ -296,6 +335,11 @@ void sum_batch(const SumArgs& args, Range batch) {
         widen(args.addend_dtype, args.addend + first * size_of(args.addend_dtype), {count}, addend.get());
         each_vector(addend.get(), sums.get(), count, [](const float* in, float* sum) HWY_ATTR {
             store_floats(hn::Add(load_floats(sum), load_floats(in)), sum);
+        });
+    }
+    if (const float gain = args.gain; gain != 1) {
+        each_vector(sums.get(), sums.get(), count, [gain](const float* in, float* sum) HWY_ATTR {
+            store_floats(hn::Mul(load_floats(in), floats(gain)), sum);
         });
     }
     narrow(args.dtype, sums.get(), count, out);

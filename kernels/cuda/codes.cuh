@@ -4,14 +4,14 @@
 #include <cuda_fp8.h>
 
 #include "kernels/cuda/common.cuh"
+#include "kernels/scaling.h"
 
 namespace rankcheck::kernels::cuda {
 
-// Every encode() takes a quotient within [-kMax, kMax] and rounds it to nearest even.
+// Every encode() takes a quotient within the format's range and rounds it to nearest even.
 template <int kWidth>
 struct IntegerCode {
     static constexpr int kBits = kWidth;
-    static constexpr float kMax = (1 << (kBits - 1)) - 1;
 
     __device__ static uint32_t encode(float x) {
         return static_cast<uint32_t>(__float2int_rn(x)) & ((1U << kBits) - 1);
@@ -24,7 +24,6 @@ struct IntegerCode {
 template <__nv_fp8_interpretation_t kKind>
 struct Fp8Code {
     static constexpr int kBits = 8;
-    static constexpr float kMax = kKind == __NV_E4M3 ? 448 : 57344;
 
     __device__ static uint32_t encode(float x) { return __nv_cvt_float_to_fp8(x, __NV_SATFINITE, kKind); }
     __device__ static float decode(uint32_t code) {
@@ -32,10 +31,25 @@ struct Fp8Code {
     }
 };
 
+// fp6 is finite throughout. In fnuz, the code of -0 is NaN.
+template <int kWidth, int kMantissa, int kBias>
+struct SmallFloatCode {
+    using Format = SmallFloat<kWidth, kMantissa, kBias>;
+    static constexpr int kBits = kWidth;
+    static constexpr bool kFnuz = kBits == 8;
+
+    __device__ static uint32_t encode(float x) {
+        const uint32_t code = Format::encode(x);
+        return kFnuz && code == Format::kSign ? 0 : code;
+    }
+    __device__ static float decode(uint32_t code) {
+        return kFnuz && code == Format::kSign ? NAN : Format::decode(code);
+    }
+};
+
 // Magnitudes 0, 0.5, 1, 1.5, 2, 3, 4, 6. Written out because cuda_fp4.h needs CUDA 12.8.
 struct Fp4Code {
     static constexpr int kBits = 4;
-    static constexpr float kMax = 6;
 
     __device__ static uint32_t encode(float x) {
         const float a = fabsf(x);
@@ -73,11 +87,6 @@ struct HiFloat8Code {
     }
 };
 
-// Code 0 is 2^-127, a subnormal: shifting it into the exponent would give zero.
-__device__ inline float decode_e8m0(uint32_t code) {
-    return __uint_as_float(code == 0 ? 0x00400000 : code == 0xFF ? 0x7FC00000 : code << 23);
-}
-
 // Calls body(Code{}) for a format that can be quantized to.
 template <class Body>
 void with_code(DType format, const Body& body) {
@@ -86,6 +95,10 @@ void with_code(DType format, const Body& body) {
         case DType::Int4: body(IntegerCode<4>{}); break;
         case DType::Fp8E4M3: body(Fp8Code<__NV_E4M3>{}); break;
         case DType::Fp8E5M2: body(Fp8Code<__NV_E5M2>{}); break;
+        case DType::Fp8E4M3Fnuz: body(SmallFloatCode<8, 3, 8>{}); break;
+        case DType::Fp8E5M2Fnuz: body(SmallFloatCode<8, 2, 16>{}); break;
+        case DType::Fp6E2M3: body(SmallFloatCode<6, 3, 1>{}); break;
+        case DType::Fp6E3M2: body(SmallFloatCode<6, 2, 3>{}); break;
         case DType::Fp4E2M1: body(Fp4Code{}); break;
         default: refuse_type("handles codes of", format);
     }

@@ -6,11 +6,11 @@
 
 namespace rankcheck::kernels::cuda {
 
-// A wide pack has 16 bytes of codes, is always full, and moves in 16-byte accesses. A narrow one has one byte,
-// and its second 4-bit code may lie past the end of the group.
+// A wide pack has 16 bytes of codes, is always full, and moves in 16-byte accesses. A narrow one has the fewest
+// bytes that hold whole codes, and its later codes may lie past the end of the group.
 template <int kBits, bool kWide>
 struct Pack {
-    static constexpr int kBytes = kWide ? kVectorBytes : 1;
+    static constexpr int kBytes = kWide ? kVectorBytes : kBits == 6 ? 3 : 1;
     static constexpr int kValues = kBytes * 8 / kBits;
 
     float values[kValues] = {};
@@ -19,20 +19,25 @@ struct Pack {
     __device__ uint32_t code(int i) const { return (words[i * kBits / 32] >> (i * kBits % 32)) & ((1U << kBits) - 1); }
     __device__ void set_code(int i, uint32_t code) { words[i * kBits / 32] |= code << (i * kBits % 32); }
 
-    __device__ void load_codes(const std::byte* codes) {
+    // In these, `count` is the number of values that the group still has.
+    __device__ void load_codes(const std::byte* codes, int64_t count) {
         if constexpr (kWide) {
             const uint4 vector = *as<uint4>(codes);
             memcpy(words, &vector, sizeof vector);
         } else {
-            words[0] = *as<uint8_t>(codes);
+            words[0] = 0;
+            for (int i = 0; i < kBytes && i * 8 < count * kBits; ++i)
+                words[0] |= uint32_t{as<uint8_t>(codes)[i]} << i * 8;
         }
     }
 
-    __device__ void store_codes(std::byte* codes) const {
+    __device__ void store_codes(std::byte* codes, int64_t count) const {
         if constexpr (kWide) {
             *as<uint4>(codes) = uint4{words[0], words[1], words[2], words[3]};
         } else {
-            *as<uint8_t>(codes) = static_cast<uint8_t>(words[0]);
+            for (int i = 0; i < kBytes && i * 8 < count * kBits; ++i) {
+                as<uint8_t>(codes)[i] = static_cast<uint8_t>(words[0] >> i * 8);
+            }
         }
     }
 
@@ -98,8 +103,17 @@ struct Pack {
 // Whether every group is a whole number of wide packs and starts on 16 bytes in each array. Null is aligned.
 inline bool fits_wide_packs(const GroupLayout& layout, std::initializer_list<const void*> arrays) {
     const int values = kVectorBytes * 8 / layout.bits;
-    return layout.group % values == 0 && layout.hidden % values == 0 &&
+    return layout.bits != 6 && layout.group % values == 0 && layout.hidden % values == 0 &&
            std::all_of(arrays.begin(), arrays.end(), [](const void* array) { return is_aligned(array, kVectorBytes); });
+}
+
+// Calls body(std::bool_constant<wide>{}).
+template <class Code, class Body>
+void with_width(bool wide, const Body& body) {
+    if constexpr (Code::kBits != 6) {
+        if (wide) return body(std::true_type{});
+    }
+    body(std::false_type{});
 }
 
 }  // namespace rankcheck::kernels::cuda

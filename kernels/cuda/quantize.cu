@@ -10,29 +10,39 @@ constexpr int kQuantizeThreads = 128;
 
 struct QuantizeLaunch {
     QuantizeArgs args;
+    Scaling scaling;
     int lanes;  // how many work on each group; a power of two
 };
 
-// Gives the group's scale, and writes it from one of the lanes.
-template <class Code>
-__device__ float choose_scale(const QuantizeArgs& args, int64_t group, float amax, bool writes) {
-    if (args.groups.scale_type == DType::Fp32) {
-        const float quotient = amax / Code::kMax;
-        const float scale = quotient > 0 ? quotient : 1;
-        if (writes) as<float>(args.scales)[group] = scale;
-        return scale;
+// The first of the group's values that has this magnitude. The whole warp must call it.
+template <class Packed>
+__device__ float signed_extreme(const QuantizeLaunch& launch, int64_t first, int64_t length, float amax) {
+    const int64_t lanes = launch.lanes;
+    int place = INT32_MAX;
+    for (int64_t i = threadIdx.x % lanes * Packed::kValues; i < length && place == INT32_MAX;
+         i += lanes * Packed::kValues) {
+        Packed pack;
+        pack.add_values(launch.args.dtype, launch.args.x, first + i, length - i);
+#pragma unroll
+        for (int j = Packed::kValues - 1; j >= 0; --j) {
+            if (fabsf(pack.values[j]) == amax) place = static_cast<int>(i + j);
+        }
     }
-    const int code =
-        static_cast<int>(__float_as_uint(amax) >> 23) - static_cast<int>(__float_as_uint(Code::kMax) >> 23) + 127;
-    const auto clamped = static_cast<uint8_t>(code < 0 ? 0 : code);
-    if (writes) as<uint8_t>(args.scales)[group] = clamped;
-    return decode_e8m0(clamped);
+    for (int step = 1; step < lanes; step *= 2) {
+        const int other = __shfl_xor_sync(kAllLanes, place, step);
+        place = other < place ? other : place;
+    }
+    Pack<8, false> one;
+    if (place < length) one.add_values(launch.args.dtype, launch.args.x, first + place, 1);
+    return one.values[0];
 }
 
 template <class Code, bool kWide>
 __global__ void quantize_kernel(QuantizeLaunch launch) {
     using Packed = Pack<Code::kBits, kWide>;
     const QuantizeArgs& args = launch.args;
+    const Scaling& scaling = launch.scaling;
+    const float tensor_amax = args.amax != nullptr ? *args.amax : 0;
     const int64_t lanes = launch.lanes;
     const int64_t lane = threadIdx.x % lanes;
     const int64_t in_warp = threadIdx.x % kWarp / lanes;
@@ -48,15 +58,18 @@ __global__ void quantize_kernel(QuantizeLaunch launch) {
 #pragma unroll
             for (const float value : pack.values) amax = fmaxf(amax, fabsf(value));
         }
-        const float scale = choose_scale<Code>(args, group, lanes_max(amax, launch.lanes), lane == 0 && length > 0);
+        amax = lanes_max(amax, launch.lanes);
+        const Scaling::Factors factors = scaling.factors(
+            scaling.takes_sign() ? signed_extreme<Packed>(launch, first, length, amax) : amax, tensor_amax);
+        if (lane == 0 && length > 0) scaling.write(args.scales, group, factors.bits);
         for (int64_t i = lane * Packed::kValues; i < length; i += lanes * Packed::kValues) {
             Packed pack;
             pack.add_values(args.dtype, args.x, first + i, length - i);
 #pragma unroll
             for (int j = 0; j < Packed::kValues; ++j) {
-                pack.set_code(j, Code::encode(fminf(fmaxf(pack.values[j] / scale, -Code::kMax), Code::kMax)));
+                pack.set_code(j, Code::encode(scaling.quotient(pack.values[j], factors.factor)));
             }
-            pack.store_codes(args.codes + args.groups.byte_offset(group) + i * Code::kBits / 8);
+            pack.store_codes(args.codes + args.groups.byte_offset(group) + i * Code::kBits / 8, length - i);
         }
     }
 }
@@ -66,7 +79,7 @@ void quantize(const QuantizeArgs& args, void* stream) {
     int lanes = 1;
     while (lanes < kWarp && lanes * Pack<Code::kBits, kWide>::kValues < args.groups.layout.group) lanes *= 2;
     launch("quantize", quantize_kernel<Code, kWide>, blocks_for(args.groups.count, kQuantizeThreads / lanes),
-           kQuantizeThreads, 0, stream, QuantizeLaunch{args, lanes});
+           kQuantizeThreads, 0, stream, QuantizeLaunch{args, Scaling(args.groups), lanes});
 }
 
 }  // namespace
@@ -75,7 +88,7 @@ std::string_view queue_quantize(const QuantizeArgs& args, void* stream) {
     require_known_types(args);
     const bool wide = fits_wide_packs(args.groups.layout, {args.x, args.codes});
     with_code(args.groups.format, [&]<class Code>(Code) {
-        wide ? quantize<Code, true>(args, stream) : quantize<Code, false>(args, stream);
+        with_width<Code>(wide, [&](auto width) { quantize<Code, decltype(width)::value>(args, stream); });
     });
     return wide ? "quantize_16b" : "quantize";
 }

@@ -32,6 +32,11 @@ class Call:
     leading: tuple[int, ...]
     broadcast: list[str]  # the operands that stand for several
 
+    def with_own_mask(self) -> "Call":
+        """Autograd does not notice if a boolean mask is changed before the backward pass."""
+        mask = self.arguments["mask"]
+        return self if mask is None else replace(self, arguments=self.arguments | {"mask": mask.clone()})
+
     def judge(self, name: str, options: dict[str, Any], out: Any) -> Report:
         return golden("attention", name=name, **self.arguments, **options).check(_with_four_axes(out, self.leading))
 

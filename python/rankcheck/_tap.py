@@ -7,8 +7,9 @@ from typing import Any
 
 _OPERANDS = ("query", "key", "value")
 
-# Takes dout, and then dq, dk and dv. One that autograd did not make is None.
-OnGradients = Callable[[Any, tuple[Any, ...]], None]
+# Takes dout, and then dq, dk and dv; one that autograd did not make is None. The last is true in a pass that may also
+# bring the gradients of an earlier pass's gradients.
+OnGradients = Callable[[Any, tuple[Any, ...], bool], None]
 
 
 class _Wire:
@@ -17,6 +18,7 @@ class _Wire:
     def __init__(self) -> None:
         self.dout: Any = None
         self.on_gradients: OnGradients | None = None
+        self.has_second_order = False
 
 
 @functools.cache
@@ -29,10 +31,13 @@ def _identity() -> Any:
         return tuple(each.detach() for each in operands)
 
     def backward(context: Any, *gradients: Any) -> tuple[Any, ...]:
-        dout, context.wire.dout = context.wire.dout, None
-        if context.wire.on_gradients is not None:
+        wire = context.wire
+        dout, wire.dout = wire.dout, None
+        if wire.on_gradients is not None:
             with torch.no_grad():
-                context.wire.on_gradients(dout, gradients)
+                wire.on_gradients(dout, gradients, wire.has_second_order)
+        # Gradients are enabled here only under create_graph.
+        wire.has_second_order |= torch.is_grad_enabled()
         return None, *gradients
 
     def jvp(context: Any, wire: None, *tangents: Any) -> tuple[Any, ...]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from . import _core
 from ._interception import in_backward_pass, intercepting
+from ._operators import find_operator
 from ._problem import read_problem
 from ._report import Report
 from ._sdpa import Call, read_call
@@ -20,6 +21,15 @@ class Unjudged(NamedTuple):
     reason: str
 
 
+def _for_forward(options: dict[str, Any]) -> dict[str, Any]:
+    """Without the declarations that only gradients have."""
+    declared = options["arithmetic"]
+    if not isinstance(declared, dict):
+        return options
+    own = set(find_operator("attention_backward").arithmetic) - set(find_operator("attention").arithmetic)
+    return options | {"arithmetic": {key: value for key, value in declared.items() if key not in own}}
+
+
 class Watch:
     """What `rankcheck.watch` has seen. It is true if it passed."""
 
@@ -29,7 +39,7 @@ class Watch:
         self.unjudged: list[Unjudged] = []
         self._options = options
         self._layers: dict[str, tuple[list[Report], list[str]]] = {}
-        self._awaited: dict[str, None] = {}  # the backward passes that the graph has been made for
+        self._awaited: dict[object, str] = {}  # the backward passes that have a graph, and have not come
         self._is_open = True
 
     @property
@@ -58,29 +68,36 @@ class Watch:
         """Judges a call now, and its gradients when they come."""
         with self._missing(layer):
             call = read_call(out, *arguments, **named)
-            self._judge(layer, lambda options: call.judge(layer, options, out))
+            self._judge(layer, lambda options: call.judge(layer, _for_forward(options), out))
             if tap is not None and tap.is_needed:
                 self._await(f"{layer} (backward)", call, out, tap)
 
     def close(self) -> None:
         """A backward pass that has not come by now is not judged."""
         self._is_open = False
-        for name in self._awaited:
-            if name not in self._layers:
-                self.miss(name, "no gradient reached it; call backward() inside the block")
+        for name in self._awaited.values():
+            self.miss(name, "no gradient reached it; call backward() inside the block")
         if self.backward and self._layers and not any(name.endswith("(backward)") for name in self._layers):
             self.miss("(backward)", "no call's arguments required a gradient")
 
     def _await(self, name: str, call: Call, out: Any, tap: Tap) -> None:
-        def judge(steps: set[str], dout: Any, gradients: tuple[Any, ...]) -> None:
-            if self._is_open:
+        ticket = object()
+        call = call.with_own_mask()
+
+        def judge(steps: set[str], dout: Any, gradients: tuple[Any, ...], second_order: bool) -> None:
+            if not self._is_open:
+                return
+            self._awaited.pop(ticket, None)
+            if second_order:
+                self.miss(name, "after create_graph=True its gradients may be of the second order")
+            else:
                 self._judge(name, lambda options: call.judge_gradients(name, options, steps, dout, gradients))
 
         with self._missing(name):
             tap.connect(out, functools.partial(judge, tap.steps_of(out)))
             # A checkpoint may make a call again only for what it saves.
             if not in_backward_pass():
-                self._awaited[name] = None
+                self._awaited[ticket] = name
 
     @contextlib.contextmanager
     def _missing(self, layer: str) -> Iterator[None]:
@@ -147,8 +164,10 @@ def watch(
         raise TypeError(f"backward must be True or False, not {backward!r}")
     options = {"sample_rows": None if sample_rows is None else integer_of("sample_rows", sample_rows, least=1)}
     seen = Watch(options | {"arithmetic": arithmetic}, backward)
-    for op in ["attention", "attention_backward"][: 1 + backward]:
-        read_problem(op, seen._options, own_only=False).plan()  # a bad option is refused before the model runs
+    # A bad option is refused before the model runs.
+    read_problem("attention", _for_forward(seen._options) if backward else seen._options, own_only=False).plan()
+    if backward:
+        read_problem("attention_backward", seen._options, own_only=False).plan()
     try:
         with intercepting(seen):
             yield seen

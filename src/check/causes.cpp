@@ -18,16 +18,64 @@ void give_hints(Assessment& row, std::string_view what_passes, const Names& hint
         what_passes, fmt::join(hints, " or "));
 }
 
+// A few rows from a wrong one on rule out most rivals, and the rest are tried on the whole.
+std::string rival_that_fits(const std::string& name, const JudgedOutput& output, int64_t first_row, int64_t wrong_row) {
+    constexpr int64_t kValuesTriedFirst = 4096;
+    const Plan& plan = output.plan;
+    const int64_t rows = output.golden.shape[0];
+    const int64_t width = std::ssize(output.actual) / rows;
+    const double inputs = static_cast<double>(elements(output.inputs.specs(0).front().shape)) * plan.ranks();
+    if (Work{.golden_values = inputs}.golden_cost() >= kMostFlopsToRepeat) return "";
+    for (const Rival& rival : plan.op().rivals(output.inputs, output.rank, plan.arithmetic())) {
+        const auto fits = [&](Range some) {
+            const Expectation golden =
+                plan.as_declared(rival.goldens->expect({first_row + some.begin, first_row + some.end})).at(name);
+            const LimitRatios ratios =
+                limit_ratios(golden, output.actual.subspan(some.begin * width, some.size() * width));
+            return ratios.largest() <= 1 && !ratios.unbounded;
+        };
+        if (fits({wrong_row, std::min(rows, wrong_row + ceil_div(kValuesTriedFirst, width))}) && fits({0, rows}))
+            return rival.keys;
+    }
+    return "";
+}
+
 }  // namespace
+
+bool find_source(Assessment& row, const JudgedOutput& output, RowGoldens& goldens, int64_t first_row) {
+    const int ranks = output.plan.ranks();
+    const int first_rank = row.rank - output.rank;
+    const Range rows{first_row, first_row + output.golden.shape[0]};
+    if (Work{.golden_values = static_cast<double>(output.actual.size()) * ranks}.golden_cost() < kMostFlopsToRepeat) {
+        row.diagnosis = describe_error(output.golden, output.actual,
+                                       {first_rank, ranks, [&](int each) { return goldens.contribution(rows, each); }});
+    }
+    const std::vector<int64_t> wrong = wrong_elements(output.golden, output.actual);
+    if (row.diagnosis.rank >= 0 || wrong.empty()) return false;
+    const int64_t width = std::ssize(output.actual) / rows.size();
+    const Range wrong_rows{first_row + wrong.front() / width, first_row + wrong.back() / width + 1};
+    if (const std::string keys =
+            row.diagnosis.may_be_logic ? rival_that_fits(row.output, output, first_row, wrong.front() / width) : "";
+        !keys.empty()) {
+        row.diagnosis = {fmt::format("the right output of another quantizer: {}", keys)};
+        return true;
+    }
+    if (const int source = goldens.source_of(wrong_rows); source >= 0 && ranks > 1) {
+        row.diagnosis.rank = first_rank + source;
+        row.diagnosis.text +=
+            fmt::format("{}all in the rows of rank {}", row.diagnosis.text.empty() ? "" : ", ", row.diagnosis.rank);
+    }
+    return false;
+}
 
 void find_causes(Assessment& row, const JudgedOutput& output, bool with_hints) {
     const Plan& plan = output.plan;
     const double parts = plan.op().splits_golden() ? plan.ranks() : 1;
     const bool affordable = parts * plan.op().work(output.rank).golden_cost() < kMostFlopsToRepeat;
-    if (affordable && plan.type().same_on_all_ranks) {
-        const Contributions contributions{row.rank - output.rank, plan.ranks(),
-                                          [&](int each) { return plan.op().contribution(output.inputs, each); }};
-        row.diagnosis = describe_error(output.golden, output.actual, contributions);
+    if (plan.op().has_row_goldens()) {
+        const std::unique_ptr<RowGoldens> goldens =
+            plan.op().row_goldens(output.inputs, output.rank, plan.arithmetic());
+        if (find_source(row, output, *goldens, 0)) return;
     }
     if (const std::string_view cause = plan.op().cause_of_nan(); row.diagnosis.has_nan && !cause.empty()) {
         row.diagnosis.text += fmt::format(", {}", cause);

@@ -20,6 +20,26 @@ inline void check_nccl_async(ncclComm_t comm) {
     check_nccl(status, "an NCCL operation");
 }
 
+inline ncclDataType_t nccl_type(DType dtype) {
+    switch (dtype) {
+        case DType::Int8: return ncclInt8;
+        case DType::Uint8: return ncclUint8;
+        case DType::Int32: return ncclInt32;
+        case DType::Uint32: return ncclUint32;
+        case DType::Int64: return ncclInt64;
+        case DType::Uint64: return ncclUint64;
+        case DType::Fp16: return ncclFloat16;
+        case DType::Bf16: return ncclBfloat16;
+        case DType::Fp32: return ncclFloat32;
+        case DType::Fp64: return ncclFloat64;
+#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 24, 3)
+        case DType::Fp8E4M3: return ncclFloat8e4m3;
+        case DType::Fp8E5M2: return ncclFloat8e5m2;
+#endif
+        default: could_not_run("the NCCL that this was built with cannot reduce {}", name_of(dtype));
+    }
+}
+
 inline ncclResult_t nccl_exchange(const Messages& messages, ncclComm_t comm, cudaStream_t stream) {
     ncclResult_t status = ncclGroupStart();
     for (const Send& send : messages.sends) {

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <exception>
 
 #include "comm/control.h"
@@ -65,9 +66,32 @@ class NcclTransport final : public Transport {
         transfer("ncclAllGather", [&] { return ncclAllGather(own, all, bytes, ncclUint8, comm_, stream_); });
     }
 
-    void all_reduce(const std::byte* own, std::byte* sum, int64_t count) override {
-        transfer("ncclAllReduce", [&] { return ncclAllReduce(own, sum, count, ncclFloat32, ncclSum, comm_, stream_); });
+    void sum(const LibrarySum& call) override {
+        const ncclDataType_t type = nccl_type(call.dtype);
+        const ncclRedOp_t op = call.mean ? ncclAvg : ncclSum;
+        const auto is_even = [&](const Range& share) { return share.size() * size() == call.count; };
+        if (call.shares.empty()) {
+            transfer("ncclAllReduce",
+                     [&] { return ncclAllReduce(call.terms, call.sums, call.count, type, op, comm_, stream_); });
+        } else if (std::ranges::all_of(call.shares, is_even)) {
+            transfer("ncclReduceScatter", [&] {
+                return ncclReduceScatter(call.terms, call.sums, call.count / size(), type, op, comm_, stream_);
+            });
+        } else {
+            for (int root = 0; root < size(); ++root) {
+                const Range share = call.shares[root];
+                if (share.size() == 0) continue;
+                transfer("ncclReduce", [&] {
+                    return ncclReduce(call.terms + share.begin * size_of(call.dtype), call.sums, share.size(), type, op,
+                                      root, comm_, stream_);
+                });
+            }
+        }
     }
+
+    // Each group of sends is a kernel of its own, and a GPU's links move less than this in the time that it takes to
+    // start.
+    int64_t chunk_bytes() const override { return int64_t{16} << 20; }
 
     // Polls both the stream and NCCL's error state, since after an asynchronous error the stream may never finish. The
     // marks in the stream show whether the GPU waits for its peers or has not reached the transfer yet.

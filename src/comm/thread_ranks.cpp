@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <condition_variable>
-#include <cstring>
 #include <deque>
 #include <map>
 #include <mutex>
 #include <thread>
 
+#include "comm/host_sum.h"
 #include "core/error.h"
 #include "core/parallel.h"
 #include "core/tensor.h"
@@ -64,11 +64,16 @@ class ThreadTransport final : public Transport {
         }
     }
 
-    void all_reduce(const std::byte* own, std::byte* sum, int64_t count) override {
-        std::vector<float> all(count * size());
-        all_gather(own, reinterpret_cast<std::byte*>(all.data()), count * size_of(DType::Fp32));
-        for (int64_t i = count; i < std::ssize(all); ++i) all[i % count] += all[i];
-        std::memcpy(sum, all.data(), count * sizeof(float));
+    // In rank order.
+    void sum(const LibrarySum& call) override {
+        const int64_t width = size_of(call.dtype);
+        const Range own = call.shares.empty() ? Range{0, call.count} : call.shares[rank()];
+        Bytes all(call.count * width * size());
+        all_gather(terms_of(call, call.terms, size()).data(), all.data(), call.count * width);
+        for (int peer = 1; peer < size(); ++peer)
+            add_rounded(call.dtype, all.data() + (peer * call.count + own.begin) * width,
+                        all.data() + own.begin * width, own.size());
+        std::copy_n(all.begin() + own.begin * width, own.size() * width, call.sums);
     }
 
     void wait() override {}

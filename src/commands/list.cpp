@@ -10,6 +10,7 @@
 #include "io/tensor_reader.h"
 #include "ops/plan.h"
 #include "ops/profiles.h"
+#include "ops/quantizers.h"
 #include "trial/faults/catalogue.h"
 
 namespace rankcheck {
@@ -116,6 +117,10 @@ void list_overview() {
         }
         fmt::print("  {:<22} {}\n  {:<22} from {}\n", profile.name,
                    keys.empty() ? "the defaults" : boost::join(keys, ", "), "", profile.source);
+    }
+    fmt::print("\nKnown quantizers, for the key `quantizer`:\n");
+    for (const NamedQuantizer& each : named_quantizers()) {
+        fmt::print("  {:<25} {}\n  {:<25} from {}\n", each.name, each.keys, "", each.source);
     }
     fmt::print("\n`rankcheck list faults` says what each fault does.\n");
 }

@@ -19,7 +19,7 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 // In the order of DType.
-constexpr std::array<DTypeInfo, 21> kTypes = {{
+constexpr std::array<DTypeInfo, 23> kTypes = {{
     {"fp64", Encoding::Ieee, 64, 52, 1023, DBL_MAX},
     {"fp32", Encoding::Ieee, 32, 23, 127, FLT_MAX},
     {"fp16", Encoding::Ieee, 16, 10, 15, 65504},
@@ -28,6 +28,8 @@ constexpr std::array<DTypeInfo, 21> kTypes = {{
     {"fp8_e5m2", Encoding::Ieee, 8, 2, 15, 57344},
     {"fp8_e4m3fnuz", Encoding::SignIsNan, 8, 3, 8, 240},
     {"fp8_e5m2fnuz", Encoding::SignIsNan, 8, 2, 16, 57344},
+    {"fp6_e2m3", Encoding::AllFinite, 6, 3, 1, 7.5},
+    {"fp6_e3m2", Encoding::AllFinite, 6, 2, 3, 28},
     {"fp4_e2m1", Encoding::AllFinite, 4, 1, 1, 6},
     {"hifloat8", Encoding::Tapered, 8, 3, 0, 32768},
     {"fp8_e8m0", Encoding::PowerOfTwo, 8, 0, 127, 0x1p127},
@@ -44,7 +46,7 @@ constexpr std::array<DTypeInfo, 21> kTypes = {{
 }};
 
 // Spellings that remain once parse_dtype has dropped prefixes and suffixes and shortened "float" to "fp".
-constexpr std::array<std::pair<std::string_view, DType>, 27> kAliases = {{
+constexpr std::array<std::pair<std::string_view, DType>, 33> kAliases = {{
     {"double", DType::Fp64},
     {"f64", DType::Fp64},
     {"fp", DType::Fp32},
@@ -56,6 +58,12 @@ constexpr std::array<std::pair<std::string_view, DType>, 27> kAliases = {{
     {"e4m3fn", DType::Fp8E4M3},
     {"fp8_e4m3fn", DType::Fp8E4M3},
     {"e5m2", DType::Fp8E5M2},
+    {"e4m3fnuz", DType::Fp8E4M3Fnuz},
+    {"e5m2fnuz", DType::Fp8E5M2Fnuz},
+    {"e2m3", DType::Fp6E2M3},
+    {"fp6_e2m3fn", DType::Fp6E2M3},
+    {"e3m2", DType::Fp6E3M2},
+    {"fp6_e3m2fn", DType::Fp6E3M2},
     {"e2m1", DType::Fp4E2M1},
     {"fp4_e2m1fn", DType::Fp4E2M1},
     {"hifp8", DType::HiFloat8},

@@ -18,6 +18,8 @@ enum class DType : uint8_t {
     Fp8E5M2,
     Fp8E4M3Fnuz,
     Fp8E5M2Fnuz,
+    Fp6E2M3,
+    Fp6E3M2,
     Fp4E2M1,
     HiFloat8,
     Fp8E8M0,
@@ -58,7 +60,7 @@ const DTypeInfo& info(DType type);
 std::string name_of(DType type);
 bool is_integer(DType type);
 
-// Bytes of one element that is stored by itself; a 4-bit code then takes a whole byte.
+// Bytes of one element that is stored by itself; a code of 4 or 6 bits then takes a whole byte.
 int64_t size_of(DType type);
 
 // Accepts names as frameworks spell them: "BFloat16", "torch.bfloat16", "bfloat16_t", "half".

@@ -5,6 +5,7 @@
 #include <boost/algorithm/string/join.hpp>
 #include <boost/algorithm/string/replace.hpp>
 #include <cmath>
+#include <span>
 
 namespace rankcheck {
 
@@ -95,9 +96,8 @@ size_t Keys::choice(std::string_view key, const Names& choices, size_t fallback)
     return index;
 }
 
-DType Keys::dtype(std::string_view key, const std::vector<DType>& choices) {
-    Names names;
-    for (const DType each : choices) names.push_back(each == DType::Fp8E8M0 ? "e8m0" : name_of(each));
+DType Keys::dtype(std::string_view key, const std::vector<DType>& choices, Names names) {
+    for (const DType each : std::span(choices).subspan(names.size())) names.push_back(name_of(each));
     const auto named = std::find(choices.begin(), choices.end(), parse_dtype(word(key)));
     if (named == choices.end()) return choices[choice(key, names)];
     note(key, Value::of_text(names[named - choices.begin()]));

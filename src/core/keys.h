@@ -35,12 +35,19 @@ class Keys {
     int64_t integer(std::string_view key, int64_t fallback, int64_t least, int64_t most = kLargest);
     double real(std::string_view key, double fallback);  // never NaN
     size_t choice(std::string_view key, const Names& choices, size_t fallback = 0);
-    DType dtype(std::string_view key, const std::vector<DType>& choices);  // falls back to the first
+    // Falls back to the first choice. `names` spell them, if their own names will not do.
+    DType dtype(std::string_view key, const std::vector<DType>& choices, Names names = {});
     std::optional<std::vector<int64_t>> integers(std::string_view key, int64_t least);
     std::vector<Value> list(std::string_view key, Value::Kind item_kind);
 
     // The value of a text key in lower case, or "" if the key is absent or not text.
     std::string word(std::string_view key) const;
+
+    // Gives an absent key this value, as if it had been written.
+    void assume(std::string_view key, Value value) {
+        value.origin = table_.origin;
+        if (!has(key)) table_.set(key, std::move(value));
+    }
 
     // Adds a value to resolved() that no key gave, such as the shape of a file.
     void note(std::string_view key, Value value) { resolved_.set(key, std::move(value)); }

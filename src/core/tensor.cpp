@@ -82,7 +82,7 @@ void store_word(void* array, int64_t index, uint64_t code) {
 
 double load(DType type, const void* array, int64_t index) {
     switch (size_of(type)) {
-        case 1: return decode(type, load_word<uint8_t>(array, index) & (info(type).bits == 4 ? 0xF : 0xFF));
+        case 1: return decode(type, load_word<uint8_t>(array, index) & ((1U << info(type).bits) - 1));
         case 2: return decode(type, load_word<uint16_t>(array, index));
         case 4: return decode(type, load_word<uint32_t>(array, index));
         default: return decode(type, load_word<uint64_t>(array, index));

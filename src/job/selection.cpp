@@ -12,6 +12,8 @@
 #include "cases/toml.h"
 #include "io/file.h"
 #include "io/tensor_reader.h"
+#include "ops/declarations.h"
+#include "ops/profiles.h"
 
 namespace rankcheck {
 namespace {
@@ -82,9 +84,19 @@ void keep_matching(std::vector<Case>& cases, const Names& globs) {
     std::erase_if(cases, [&](const Case& each) { return !kept.contains(each.name); });
 }
 
-Names settable_keys(const OperatorType& type) {
+// Some declarations are only for gradients, and a known kernel only for the operators that it has.
+Names settable_keys(const OperatorType& type, const Case& source, const Value& settings) {
+    const auto backward_in = [&](const Value& keys) { return Keys(keys, source.subject()).flag("backward", false); };
+    const bool sharded_gradients = contains(key_names(type), "backward") &&
+                                   (backward_in(settings.find("backward") != nullptr ? settings : source.keys) ||
+                                    source.inputs.find("dout") != nullptr);
+    const Names& declared = sharded_gradients ? gradient_arithmetic_keys() : type.arithmetic;
     Names names = key_names(type);
-    for (const std::string& key : type.arithmetic) names.push_back("arithmetic." + key);
+    for (const std::string& key : declared) names.push_back("arithmetic." + key);
+    const auto covers = [&](const Profile& profile) {
+        return profile.covers(type.name, declared == gradient_arithmetic_keys());
+    };
+    if (std::ranges::any_of(profiles(), covers)) names.emplace_back("arithmetic.like");
     return names;
 }
 
@@ -106,7 +118,7 @@ void apply_setting(std::vector<Case>& cases, const std::string& setting, const V
     for (Case& each : cases) {
         const OperatorType* type = find_operator(each.op);
         if (type == nullptr) return;
-        const Names settable = settable_keys(*type);
+        const Names settable = settable_keys(*type, each, settings);
         std::copy_if(settable.begin(), settable.end(), std::back_inserter(known),
                      [&](const std::string& name) { return !contains(known, name); });
         if (!contains(settable, key)) continue;

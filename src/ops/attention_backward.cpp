@@ -1,6 +1,8 @@
 // Attention's gradients on one rank. The code under test also gets the exact forward pass's results, rounded.
 #include "kernels/attention_backward.h"
 
+#include "judge/diagnosis.h"
+#include "judge/verdict.h"
 #include "ops/declarations.h"
 #include "ops/dense_attention.h"
 #include "ops/gradients.h"
@@ -97,16 +99,40 @@ class AttentionBackward final : public Operator {
         return result;
     }
 
+    // Otherwise a right kernel would be blamed for what it was given.
+    void check_earlier_results(const Inputs& inputs, int rank, const golden::Arithmetic& arithmetic) const override {
+        if (!inputs.is_from_file(kMainOutput) && !inputs.is_from_file(kLseOutput)) return;
+        for (auto& [name, golden] : forward_golden(inputs, rank, arithmetic, false)) {
+            if (!inputs.is_from_file(name)) continue;
+            if (arithmetic.truncated_output && name == kMainOutput) golden::allow_truncation(golden);
+            const std::vector<float> given = inputs.whole(name, rank);
+            const std::vector<double> values(given.begin(), given.end());
+            const Verdict verdict = judge(golden, values, {});
+            if (verdict.status != Status::Fail) continue;
+            const std::string looks = describe_error(golden, values).text;
+            inputs.refuse(name,
+                          fmt::format("on rank {} it is not what the forward pass of q, k and v gives: {}{}{}; check "
+                                      "the keys, or leave it out",
+                                      rank, verdict.reasons.front(), looks.empty() ? "" : "; it looks like ", looks));
+        }
+    }
+
   private:
-    DerivedInputs forward_results(const Inputs& inputs, int rank) const {
-        golden::AttentionProblem problem = dense_.problem(inputs, rank, {});
-        problem.values_only = true;
+    Expectations forward_golden(const Inputs& inputs, int rank, const golden::Arithmetic& arithmetic,
+                                bool values_only) const {
+        golden::AttentionProblem problem = dense_.problem(inputs, rank, arithmetic);
+        problem.values_only = values_only;
         problem.heads_first = dense_.axes.heads_first();
-        golden::AttentionGolden exact = golden::attention_with_lse(problem);
-        lse_.restate(exact.lse);
+        golden::AttentionGolden golden = golden::attention_with_lse(problem);
+        lse_.restate(golden.lse);
+        Expectations all(std::move(golden.out));
+        all[kLseOutput] = lse_by_head(std::move(golden.lse));
+        return all;
+    }
+
+    DerivedInputs forward_results(const Inputs& inputs, int rank) const {
         DerivedInputs results;
-        results[kMainOutput] = std::move(exact.out.exact);
-        results[kLseOutput] = lse_by_head(std::move(exact.lse)).exact;
+        for (auto& [name, golden] : forward_golden(inputs, rank, {}, true)) results[name] = std::move(golden.exact);
         return results;
     }
 

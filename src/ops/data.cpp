@@ -1,6 +1,7 @@
 #include "ops/data.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "core/random.h"
@@ -75,6 +76,17 @@ void zero_some_groups(const DataRequest& request, const Draw& draw, std::span<do
     });
 }
 
+// Each group is a tenth of the one before, in a cycle of seven.
+void shrink_groups(const DataRequest& request, int64_t offset, std::span<double> values) {
+    constexpr std::array kGains = {1.0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6};
+    const int64_t per_row = ceil_div(request.width, request.group);
+    for_each_row(request.width, offset, values, [&](int64_t row, int64_t column, std::span<double> part) {
+        for_each_row(request.group, column, part, [&](int64_t in_row, int64_t /*start*/, std::span<double> members) {
+            amplify(members, kGains[(row * per_row + in_row) % kGains.size()]);
+        });
+    });
+}
+
 // These two turn normal values into those of the kind.
 void shape_query_or_key(const DataRequest& request, int64_t offset, std::span<double> values) {
     if (request.kind == DataKind::Peaked && request.role == Role::Query) amplify(values, 4);
@@ -101,6 +113,9 @@ void shape_payload(const DataRequest& request, const Draw& draw, std::span<doubl
         case DataKind::OffsetValues:
             for (double& value : values) value += 4;
             return;
+        case DataKind::WideRange:
+            if (request.role == Role::Payload) shrink_groups(request, draw.offset, values);
+            return;
         case DataKind::Subnormal: return amplify(values, 2 * smallest_subnormal(request.dtype));
         case DataKind::Constant: return std::fill(values.begin(), values.end(), 0.7 + 0.1 * (draw.rank % 32));
         case DataKind::Tiny:
@@ -117,9 +132,9 @@ bool has_extreme_size(DataKind kind) {
 }  // namespace
 
 const Names& data_names() {
-    static const Names kNames = {"normal",      "uniform",  "outliers", "tiny",          "huge",
-                                 "zero_groups", "position", "peaked",   "offset_scores", "near_equal",
-                                 "subnormal",   "constant", "repeated", "low_scores",    "offset_values"};
+    static const Names kNames = {"normal",   "uniform",    "outliers",      "tiny",       "huge",      "zero_groups",
+                                 "position", "peaked",     "offset_scores", "near_equal", "subnormal", "constant",
+                                 "repeated", "low_scores", "offset_values", "wide_range"};
     return kNames;
 }
 

@@ -21,6 +21,7 @@ enum class DataKind {
     Repeated,
     LowScores,
     OffsetValues,
+    WideRange,
 };
 
 // In the order of DataKind.

@@ -7,31 +7,38 @@
 
 namespace rankcheck {
 
+golden::Quantizer quantizer_of(const kernels::Groups& groups) {
+    return {.format = groups.format, .scale_type = groups.scale_type, .rule = groups.rule};
+}
+
 QuantizedValues QuantizedValues::read(const DeviceMemory& memory, const kernels::Groups& groups, const std::byte* codes,
-                                      const std::byte* scales) {
-    return {unpack_codes(groups, memory.read(codes, groups.code_bytes())),
-            memory.values(scales, groups.scale_type, groups.count)};
+                                      const std::byte* scales, const float* amax) {
+    QuantizedValues values{unpack_codes(groups, memory.read(codes, groups.code_bytes())),
+                           groups.scale_bytes() > 0 ? memory.values(scales, groups.scale_type, groups.count)
+                                                    : std::vector<float>(groups.count, 1)};
+    if (amax == nullptr) return values;
+    values.amax = memory.values(reinterpret_cast<const std::byte*>(amax), DType::Fp32, 1)[0];
+    values.tensor_scale = quantizer_of(groups).tensor_scale(values.amax);
+    return values;
 }
 
 void QuantizedValues::write(const DeviceMemory& memory, const kernels::QuantizeArgs& args) const {
     memory.write(args.codes, pack_codes(args.groups, codes));
-    memory.write(args.scales, pack(args.groups.scale_type, scales));
+    if (args.groups.scale_bytes() > 0) memory.write(args.scales, pack(args.groups.scale_type, scales));
 }
 
 std::vector<std::vector<double>> read_terms(const DeviceMemory& memory, const kernels::SumArgs& args, Range which) {
     const kernels::Groups& all = args.groups;
-    kernels::Groups groups = all;
-    groups.first += which.begin;
-    groups.count = which.size();
+    const kernels::Groups groups = all.part(which.begin, which.end);
     std::vector<std::vector<double>> terms;
     for (int part = 0; part < args.parts; ++part) {
-        const QuantizedValues values =
-            QuantizedValues::read(memory, groups, args.codes + part * all.code_bytes() + all.byte_offset(which.begin),
-                                  args.scales + part * all.scale_bytes() + which.begin * size_of(all.scale_type));
+        const QuantizedValues values = QuantizedValues::read(
+            memory, groups, args.codes + part * all.code_bytes() + all.byte_offset(which.begin),
+            args.scales + part * all.scale_bytes() + which.begin * all.bytes_per_scale(), args.amax_of(part));
         std::vector<double>& products = terms.emplace_back(values.codes.begin(), values.codes.end());
         for (int64_t group = 0; group < groups.count; ++group) {
             for (double& product : std::span(products).subspan(groups.element_offset(group), groups.length(group))) {
-                product *= values.scales[group];
+                product *= values.scales[group] * values.tensor_scale;
             }
         }
     }
@@ -40,6 +47,9 @@ std::vector<std::vector<double>> read_terms(const DeviceMemory& memory, const ke
             memory.values(args.addend + all.element_offset(which.begin) * size_of(args.addend_dtype), args.addend_dtype,
                           groups.elements());
         terms.emplace_back(addend.begin(), addend.end());
+    }
+    for (size_t i = 0; args.gain != 1 && i < terms.size(); ++i) {
+        for (double& term : terms[i]) term *= args.gain;
     }
     return terms;
 }

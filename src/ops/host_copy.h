@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "golden/quantizer.h"
 #include "golden/visibility.h"
 #include "kernels/attention.h"
 #include "kernels/launch.h"
@@ -11,13 +12,17 @@
 
 namespace rankcheck {
 
+golden::Quantizer quantizer_of(const kernels::Groups& groups);
+
 // Consecutive groups, decoded but not yet multiplied.
 struct QuantizedValues {
     std::vector<float> codes;   // one for each element
-    std::vector<float> scales;  // one for each group
+    std::vector<float> scales;  // one for each group; 1 if only the tensor has a scale
+    float amax = 0;             // of the tensor, if the groups need it
+    double tensor_scale = 1;
 
     static QuantizedValues read(const DeviceMemory& memory, const kernels::Groups& groups, const std::byte* codes,
-                                const std::byte* scales);
+                                const std::byte* scales, const float* amax);
     void write(const DeviceMemory& memory, const kernels::QuantizeArgs& args) const;
 };
 

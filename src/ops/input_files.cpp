@@ -48,7 +48,7 @@ const StoredTensor& InputFiles::get(const std::string& name, int rank) const {
     if (tensor) return *tensor;
     for_input(name, [&] {
         std::unique_ptr<StoredTensor> opened = reader_.open(path, hints_.at(name));
-        if (elements(opened->shape()) == 0) {
+        if (elements(opened->shape()) == 0 && !contains(may_be_empty_, name)) {
             bad_input("{} is empty: its shape is {}", printable(opened->name()), to_string(opened->shape()));
         }
         tensor = std::move(opened);

@@ -27,6 +27,9 @@ class InputFiles {
     // For an input that declares no dtype: the type of opaque values, and of a raw file.
     void assume_type(const std::string& name, DType opaque, std::optional<DType> raw);
 
+    // Otherwise a file without elements is refused.
+    void allow_empty(const std::string& name) { may_be_empty_.push_back(name); }
+
     const StoredTensor& get(const std::string& name, int rank) const;
 
     // The most ranks that an input with {rank} has files for, or 1. Refuses a gap.
@@ -55,6 +58,7 @@ class InputFiles {
     Keys keys_;
     TensorReader reader_;
     Names leading_axes_;
+    Names may_be_empty_;
     std::map<std::string, TensorHints> hints_;
     mutable std::mutex mutex_;
     mutable std::map<std::string, std::unique_ptr<StoredTensor>> opened_;

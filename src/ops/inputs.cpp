@@ -168,14 +168,21 @@ uint64_t Inputs::digest_of_files(int rank) const {
     return result.value();
 }
 
+void Inputs::refuse(const std::string& name, const std::string& why) const {
+    files_.keys().fail(name, "input {}: {}", name, why);
+}
+
+void Inputs::require_shape(const std::string& name, int rank) const {
+    const std::string why = files_.get(name, rank).misfit(spec(name, rank).shape, "this case needs");
+    if (!why.empty()) refuse(name, why);
+}
+
 Names Inputs::check_files(int rank) const {
     Names notes;
     for (const InputSpec& input : specs_[rank]) {
         if (!files_.has(input.name)) continue;
         const StoredTensor& file = files_.get(input.name, rank);
-        if (const std::string why = file.misfit(input.shape, "this case needs"); !why.empty()) {
-            files_.keys().fail(input.name, "input {}: {}", input.name, why);
-        }
+        require_shape(input.name, rank);
         const int64_t count = elements(input.shape);
         std::vector<double> block;
         std::vector<float> given;

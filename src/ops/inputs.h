@@ -79,6 +79,7 @@ class Inputs {
     static constexpr int64_t kMostEntries = 512;
 
     const std::vector<InputSpec>& specs(int rank) const { return specs_[rank]; }
+    bool is_from_file(std::string_view name) const { return files_.has(name); }
     uint64_t seed() const { return seed_; }
     const InputSpec& spec(std::string_view name, int rank) const;
 
@@ -97,6 +98,8 @@ class Inputs {
     // Refuses a file of the wrong shape, or with a value that the input cannot hold. Returns a warning for each
     // input whose values are changed by rounding.
     Names check_files(int rank) const;
+    void require_shape(const std::string& name, int rank) const;
+    [[noreturn]] void refuse(const std::string& name, const std::string& why) const;
 
   private:
     const StoredTensor* file_of(const InputSpec& input, int rank) const;

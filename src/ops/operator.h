@@ -10,16 +10,11 @@
 #include "ops/execution.h"
 #include "ops/inputs.h"
 #include "ops/outputs.h"
+#include "ops/row_goldens.h"
 #include "ops/row_sample.h"
 #include "ops/self_audit.h"
 
 namespace rankcheck {
-
-// One of `count` equal pieces of a golden that several ranks compute together.
-struct Part {
-    int index = 0;
-    int count = 1;
-};
 
 // What a case costs one rank.
 struct Work {
@@ -105,9 +100,24 @@ class Operator : public Implementation {
 
     // Refuses files whose values do not fit together.
     virtual void check_inputs(const Inputs& /*inputs*/, int /*rank*/) const {}
+    // Refuses files that stand for an earlier step's results, and are further from them than this arithmetic allows.
+    virtual void check_earlier_results(const Inputs& /*inputs*/, int /*rank*/,
+                                       const golden::Arithmetic& /*arithmetic*/) const {}
 
-    // What one rank adds to the first output, so that a report can say that it is missing. Empty if that is no sum.
-    virtual std::vector<double> contribution(const Inputs& /*inputs*/, int /*rank*/) const { return {}; }
+    // The keys of its row's `arithmetic` that mean nothing for this case.
+    virtual Names idle_arithmetic() const { return {}; }
+
+    // With these, a large case is judged a block at a time, and never holds its whole golden. They refer to `inputs`.
+    virtual bool has_row_goldens() const { return false; }
+    virtual std::unique_ptr<RowGoldens> row_goldens(const Inputs& /*inputs*/, int /*rank*/,
+                                                    const golden::Arithmetic& /*arithmetic*/) const {
+        return nullptr;
+    }
+    // The other quantizers that a wrong output may have come from.
+    virtual std::vector<Rival> rivals(const Inputs& /*inputs*/, int /*rank*/,
+                                      const golden::Arithmetic& /*arithmetic*/) const {
+        return {};
+    }
 };
 
 struct KeyHelp {

@@ -27,7 +27,7 @@ bool check_input_names(const OperatorType& type, const InputFiles& files) {
     return true;
 }
 
-Expectations as_declared(Expectations expectations, const golden::Arithmetic& arithmetic) {
+Expectations with_truncation(Expectations expectations, const golden::Arithmetic& arithmetic) {
     for (auto& [name, expectation] : expectations) {
         // A logarithm stays in fp32, so the conversion that truncates the output does not touch it.
         if (arithmetic.truncated_output && !expectation.logarithmic) golden::allow_truncation(expectation);
@@ -98,8 +98,14 @@ Plan::Plan(Case source, const TensorReader& reader, std::optional<int> job_ranks
     }
 
     Keys(source_.arithmetic, source_.subject())
-        .refuse_unknown(concatenated({arithmetic_keys(), {"like"}}),
+        .refuse_unknown(concatenated({arithmetic_keys(), op_->idle_arithmetic(), {"like"}}),
                         op_->has_gradients() ? "arithmetic key for gradients" : "arithmetic key");
+    for (const std::string& key : op_->idle_arithmetic()) {
+        const Keys given(source_.arithmetic, source_.subject());
+        if (given.has(key))
+            given.fail(key, "{} means nothing for format {}; leave it out", key,
+                       keys.resolved().find(type_->format_key)->text);
+    }
     Keys declared(with_profile(source_.arithmetic, type_->name, op_->has_gradients(), dtype_, source_.subject()),
                   source_.subject());
     same_bits_ = keys.has("same_bits") && keys.flag("same_bits", false);
@@ -111,8 +117,10 @@ Plan::Plan(Case source, const TensorReader& reader, std::optional<int> job_ranks
     if (!declared.resolved().items.empty()) resolved_.set("arithmetic", declared.resolved());
 }
 
-const Names& Plan::arithmetic_keys() const {
-    return op_->has_gradients() ? gradient_arithmetic_keys() : type_->arithmetic;
+Names Plan::arithmetic_keys() const {
+    Names keys = op_->has_gradients() ? gradient_arithmetic_keys() : type_->arithmetic;
+    std::erase_if(keys, [idle = op_->idle_arithmetic()](const std::string& key) { return contains(idle, key); });
+    return keys;
 }
 
 std::string Plan::identity() const {
@@ -171,17 +179,22 @@ Names Plan::check_inputs(int job_rank) const {
         const Inputs all = inputs(0, job_rank);
         notes = concatenated({notes, all.check_files(job_rank % ranks_)});
         op_->check_inputs(all, job_rank % ranks_);
+        op_->check_earlier_results(all, job_rank % ranks_, arithmetic_);
     }
     for (std::string& note : notes) note = fmt::format("{}: {}", source_.subject(), note);
     return notes;
 }
 
 Expectations Plan::expect(const Inputs& inputs, int rank, const golden::Arithmetic& arithmetic) const {
-    return as_declared(op_->expect(inputs, rank, arithmetic), arithmetic);
+    return with_truncation(op_->expect(inputs, rank, arithmetic), arithmetic);
+}
+
+Expectations Plan::as_declared(Expectations expectations) const {
+    return with_truncation(std::move(expectations), arithmetic_);
 }
 
 Expectations Plan::expect_from(Expectations parts, int count, const Inputs& inputs, int rank) const {
-    return as_declared(op_->expect_from(std::move(parts), count, inputs, rank), arithmetic_);
+    return with_truncation(op_->expect_from(std::move(parts), count, inputs, rank), arithmetic_);
 }
 
 }  // namespace rankcheck

@@ -64,9 +64,11 @@ class Plan {
     Expectations expect(const Inputs& inputs, int rank) const { return expect(inputs, rank, arithmetic_); }
     Expectations expect(const Inputs& inputs, int rank, const golden::Arithmetic& arithmetic) const;
     Expectations expect_from(Expectations parts, int count, const Inputs& inputs, int rank) const;
+    // Widens what the operator gave by the declarations that all operators share.
+    Expectations as_declared(Expectations expectations) const;
     const golden::Arithmetic& arithmetic() const { return arithmetic_; }
     // Those that mean something for this case.
-    const Names& arithmetic_keys() const;
+    Names arithmetic_keys() const;
 
     // Whether the case demands that the ranks of a group end with equal bits.
     bool same_bits() const { return same_bits_; }

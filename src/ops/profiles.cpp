@@ -47,7 +47,10 @@ const std::vector<Profile>& profiles() {
          {{"partials", "dtype"}, {"fast_tanh", "true"}},
          "ring-flash-attention 8996282, utils.py; yunchang and PyTorch merge likewise",
          kByHead},
-        {"nccl-ring", {"quant_allreduce"}, {{"accumulator", "dtype"}}, "NCCL's ring, which rounds at each hop"},
+        {"nccl-ring",
+         {"quant_allreduce", "quant_reduce_scatter", "allreduce_rmsnorm"},
+         {{"accumulator", "dtype"}},
+         "NCCL's ring, which rounds at each hop"},
     };
     return kProfiles;
 }

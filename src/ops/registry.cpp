@@ -6,6 +6,9 @@
 namespace rankcheck {
 
 OperatorType quant_allreduce_type();
+OperatorType quant_reduce_scatter_type();
+OperatorType quant_allgather_type();
+OperatorType allreduce_rmsnorm_type();
 OperatorType ulysses_exchange_type();
 OperatorType ulysses_attention_type();
 OperatorType ring_attention_type();
@@ -18,6 +21,9 @@ const std::vector<OperatorType>& operator_types() {
     // clang-format off
     static const std::vector<OperatorType> kTypes = {
         quant_allreduce_type(),
+        quant_reduce_scatter_type(),
+        quant_allgather_type(),
+        allreduce_rmsnorm_type(),
         ulysses_exchange_type(),
         ulysses_attention_type(),
         ring_attention_type(),

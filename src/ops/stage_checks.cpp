@@ -33,10 +33,40 @@ StageStatus check_copy(const kernels::CopyArgs& args, const StageContext& contex
     return StageStatus::Right;
 }
 
-StageStatus check_quantize(const kernels::QuantizeArgs& args, const StageContext& context) {
-    const kernels::Groups& groups = args.groups;
-    const std::vector<float> x = context.memory.values(args.x, args.dtype, groups.elements());
-    const QuantizedValues made = QuantizedValues::read(context.memory, groups, args.codes, args.scales);
+// The worst status of `count` items, of which check() takes `step` at a time. All at once, in fp64, would take more
+// memory than the whole case.
+StageStatus in_pieces(int64_t count, int64_t step, const std::function<StageStatus(Range)>& check) {
+    StageStatus status = StageStatus::Right;
+    for (int64_t first = 0; first < count && status != StageStatus::Wrong; first += step) {
+        status = std::max(status, check({first, std::min(first + step, count)}));
+    }
+    return status;
+}
+
+constexpr int64_t kValuesInPiece = 1 << 18;
+
+StageStatus check_amax(const kernels::AmaxArgs& args, const StageContext& context) {
+    float largest = 0;
+    for (int64_t first = 0; first < args.count; first += kValuesInPiece) {
+        const int64_t count = std::min(kValuesInPiece, args.count - first);
+        for (const float value : context.memory.values(args.x + first * size_of(args.dtype), args.dtype, count))
+            largest = std::max(largest, std::abs(value));
+    }
+    const float made = context.memory.values(reinterpret_cast<const std::byte*>(args.amax), DType::Fp32, 1)[0];
+    return made == largest ? StageStatus::Right : StageStatus::Wrong;
+}
+
+StageStatus check_quantize_of(const kernels::QuantizeArgs& args, Range which, const StageContext& context) {
+    const kernels::Groups& all = args.groups;
+    const kernels::Groups groups = all.part(which.begin, which.end);
+    const std::vector<float> x = context.memory.values(args.x + all.element_offset(which.begin) * size_of(args.dtype),
+                                                       args.dtype, groups.elements());
+    const QuantizedValues made =
+        QuantizedValues::read(context.memory, groups, args.codes + all.byte_offset(which.begin),
+                              args.scales + which.begin * all.bytes_per_scale(), args.amax);
+    if (!(made.amax >= 0 && made.amax < HUGE_VALF)) return StageStatus::Unchecked;
+    golden::Quantizer quantizer = quantizer_of(groups);
+    quantizer.reciprocal = context.arithmetic.reciprocal;
     StageStatus status = StageStatus::Right;
     for (int64_t group = 0; group < groups.count; ++group) {
         const int64_t first = groups.element_offset(group);
@@ -47,9 +77,10 @@ StageStatus check_quantize(const kernels::QuantizeArgs& args, const StageContext
         }
         std::vector<golden::Enclosure> expected;
         for (const float value : values) expected.push_back(golden::Enclosure::of(value));
-        golden::Quantizer{groups.format, groups.scale_type, context.arithmetic.reciprocal}.through_wire(expected);
+        quantizer.through_wire(expected, golden::Enclosure::of(made.amax));
         for (size_t i = 0; i < expected.size(); ++i) {
-            const double decoded = static_cast<double>(made.codes[first + i]) * made.scales[group];
+            const double decoded = static_cast<double>(made.codes[first + i]) * made.scales[group] * made.tensor_scale;
+            if (!std::isfinite(expected[i].value)) return StageStatus::Unchecked;
             if (!(expected[i].low <= decoded && decoded <= expected[i].high)) return StageStatus::Wrong;
         }
     }
@@ -70,22 +101,22 @@ StageStatus check_sum_of(const kernels::SumArgs& args, Range groups, const Stage
             expected.exact[i] += term[i];
             magnitudes += std::abs(term[i]);
         }
-        expected.bound[i] = golden::sum_bound(std::ssize(terms), magnitudes, context.arithmetic.accumulator);
+        expected.bound[i] =
+            golden::sum_bound(std::ssize(terms) + (args.gain != 1 ? 2 : 0), magnitudes, context.arithmetic.accumulator);
     }
     return judge_stage(std::move(expected),
                        context.memory.values(args.out + first * size_of(args.dtype), args.dtype, count),
                        context.arithmetic);
 }
 
-// In pieces, since every rank's terms in fp64 would take more memory than the whole case.
+StageStatus check_quantize(const kernels::QuantizeArgs& args, const StageContext& context) {
+    return in_pieces(args.groups.count, ceil_div(kValuesInPiece, args.groups.layout.group),
+                     [&](Range groups) { return check_quantize_of(args, groups, context); });
+}
+
 StageStatus check_sum(const kernels::SumArgs& args, const StageContext& context) {
-    constexpr int64_t kTermsAtOnce = 1 << 18;
-    const int64_t step = ceil_div(kTermsAtOnce, (args.parts + 1) * args.groups.layout.group);
-    StageStatus status = StageStatus::Right;
-    for (int64_t first = 0; first < args.groups.count && status != StageStatus::Wrong; first += step) {
-        status = std::max(status, check_sum_of(args, {first, std::min(first + step, args.groups.count)}, context));
-    }
-    return status;
+    return in_pieces(args.groups.count, ceil_div(kValuesInPiece, (args.parts + 1) * args.groups.layout.group),
+                     [&](Range groups) { return check_sum_of(args, groups, context); });
 }
 
 // Its order is given, so it has one right result. Zeros that it wrote have been added to since.
@@ -128,6 +159,10 @@ StageStatus judge_stage(Expectation expectation, std::span<const float> output, 
 
 StageCheck copy_check() {
     return StageCheck(check_copy);
+}
+
+StageCheck amax_check() {
+    return StageCheck(check_amax);
 }
 
 StageCheck quantize_check() {

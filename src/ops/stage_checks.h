@@ -36,6 +36,7 @@ StageStatus check_stage(const std::vector<StageCheck>& checks, const kernels::Ca
 StageStatus judge_stage(Expectation expectation, std::span<const float> output, const golden::Arithmetic& arithmetic);
 
 StageCheck copy_check();
+StageCheck amax_check();
 StageCheck quantize_check();
 StageCheck sum_check();
 StageCheck attention_check();

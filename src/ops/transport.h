@@ -6,8 +6,10 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
+#include "core/tensor.h"
 #include "kernels/device.h"
 
 namespace rankcheck {
@@ -32,6 +34,16 @@ struct Receive {
 struct Messages {
     std::vector<Send> sends;
     std::vector<Receive> receives;
+};
+
+// A sum over ranks that the library adds itself, in an order of its own and in the values' own type.
+struct LibrarySum {
+    const std::byte* terms = nullptr;
+    std::byte* sums = nullptr;
+    DType dtype = DType::Fp32;
+    int64_t count = 0;          // of a rank's terms
+    bool mean = false;          // each term is first multiplied by the rounded 1 / ranks, as in NCCL
+    std::vector<Range> shares;  // the sums that each rank gets; empty if every rank gets all
 };
 
 class Transport {
@@ -59,8 +71,26 @@ class Transport {
         exchange(gather_messages(own, all, bytes));
     }
 
-    // The library's own sum of `count` floats.
-    virtual void all_reduce(const std::byte* own, std::byte* sum, int64_t count) = 0;
+    virtual void sum(const LibrarySum& call) = 0;
+
+    // For each chunk, prepare() launches the kernels that make its messages, and consume() those that use what arrived.
+    // The kernels of one chunk may run while the messages of others travel.
+    using Prepare = std::function<Messages(int64_t chunk)>;
+    using Consume = std::function<void(int64_t chunk)>;
+    virtual void pipeline(int64_t chunks, const Prepare& prepare, const Consume& consume) {
+        Messages next = prepare(0);
+        if (chunks == 1) exchange(next);
+        for (int64_t chunk = 0; chunks > 1 && chunk < chunks; ++chunk) {
+            exchange_during(std::exchange(next, {}), [&] {
+                if (chunk + 1 < chunks) next = prepare(chunk + 1);
+                if (chunk > 0) consume(chunk - 1);
+            });
+        }
+        consume(chunks - 1);
+    }
+
+    // The shortest message that is worth a chunk of its own.
+    virtual int64_t chunk_bytes() const { return int64_t{1} << 18; }
 
     // Until all that was queued here and on the device is done.
     virtual void wait() = 0;

@@ -21,14 +21,20 @@ Bytes pack_codes(const kernels::Groups& groups, std::span<const float> values) {
     Bytes singles = pack(groups.format, values.first(groups.elements()));
     if (groups.layout.bits == 8) return singles;
     Bytes codes(groups.code_bytes());
-    for_each_code(groups, [&](int64_t element, int64_t bit) { codes[bit / 8] |= singles[element] << bit % 8; });
+    for_each_code(groups, [&](int64_t element, int64_t bit) {
+        codes[bit / 8] |= singles[element] << bit % 8;
+        if (bit % 8 + groups.layout.bits > 8) codes[bit / 8 + 1] |= singles[element] >> (8 - bit % 8);
+    });
     return codes;
 }
 
 std::vector<float> unpack_codes(const kernels::Groups& groups, const Bytes& codes) {
     if (groups.layout.bits == 8) return unpack(groups.format, std::span(codes).first(groups.elements()));
     Bytes singles(groups.elements());
-    for_each_code(groups, [&](int64_t element, int64_t bit) { singles[element] = codes[bit / 8] >> bit % 8; });
+    for_each_code(groups, [&](int64_t element, int64_t bit) {
+        singles[element] = codes[bit / 8] >> bit % 8;
+        if (bit % 8 + groups.layout.bits > 8) singles[element] |= codes[bit / 8 + 1] << (8 - bit % 8);
+    });
     return unpack(groups.format, singles);
 }
 

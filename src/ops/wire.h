@@ -27,7 +27,7 @@ struct Wire {
 
     // Where `groups` start, if this holds all groups from the first on.
     Wire at(const kernels::Groups& groups) const {
-        return {codes + groups.layout.first_byte(groups.first), scales + groups.first * size_of(groups.scale_type)};
+        return {codes + groups.layout.first_byte(groups.first), scales + groups.first * groups.bytes_per_scale()};
     }
 
     // Where copy `index` of `groups` starts.

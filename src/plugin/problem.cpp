@@ -15,6 +15,10 @@ rankcheck_dtype plugin_dtype(DType dtype) {
         case DType::Bf16: return RANKCHECK_BF16;
         case DType::Fp8E4M3: return RANKCHECK_FP8_E4M3;
         case DType::Fp8E5M2: return RANKCHECK_FP8_E5M2;
+        case DType::Fp8E4M3Fnuz: return RANKCHECK_FP8_E4M3FNUZ;
+        case DType::Fp8E5M2Fnuz: return RANKCHECK_FP8_E5M2FNUZ;
+        case DType::Fp6E2M3: return RANKCHECK_FP6_E2M3;
+        case DType::Fp6E3M2: return RANKCHECK_FP6_E3M2;
         case DType::Fp4E2M1: return RANKCHECK_FP4_E2M1;
         case DType::HiFloat8: return RANKCHECK_HIFLOAT8;
         case DType::Fp8E8M0: return RANKCHECK_E8M0;
@@ -92,7 +96,7 @@ PluginProblem::PluginProblem(const Plan& plan, const PluginSite& site, const Exc
 rankcheck_tensor PluginProblem::tensor(const std::string& name, DType dtype, const Shape& shape, Shape strides,
                                        int64_t bytes) {
     if (strides.empty()) strides = row_major_strides(shape);
-    const bool packed = info(dtype).bits == 4;
+    const bool packed = info(dtype).bits < 8;
     return {.name = names_.emplace_back(name).c_str(),
             .dtype = plugin_dtype(dtype),
             .ndim = static_cast<int32_t>(shape.size()),

@@ -31,7 +31,9 @@ class Recorder final : public Transport {
     void exchange(const Messages& messages) override;
     void exchange_during(const Messages& messages, const std::function<void()>& work) override;
     void all_gather(const std::byte* own, std::byte* all, int64_t bytes) override;
-    void all_reduce(const std::byte* own, std::byte* sum, int64_t count) override;
+    void sum(const LibrarySum& call) override;
+    void pipeline(int64_t chunks, const Prepare& prepare, const Consume& consume) override;
+    int64_t chunk_bytes() const override { return inner_.chunk_bytes(); }
     void wait() override { inner_.wait(); }
     double transfer_us() const override { return inner_.transfer_us(); }
 
@@ -48,19 +50,22 @@ class Recorder final : public Transport {
     const std::vector<Counts>& transfers() const { return transfers_; }
 
     const Messages& log() const { return log_; }
-    bool library_summed() const { return summed_bytes_ > 0; }
+    bool library_summed() const { return library_summed_; }
 
-    // To other ranks. The library's own sum is counted as a ring sends it: 2 (R - 1) / R of the data.
+    // To other ranks. The library's own sum is counted as a ring sends it: 2 (R - 1) / R of the data, or for a
+    // reduce-scatter the other ranks' shares.
     int64_t bytes_sent() const;
 
   private:
+    void note(const Messages& messages);
     void around(const Messages& messages, const std::function<void()>& call);
 
     Transport& inner_;
     Hooks hooks_;
     Messages log_;
     std::vector<Counts> transfers_;
-    int64_t summed_bytes_ = 0;
+    bool library_summed_ = false;
+    int64_t sent_by_library_ = 0;
 };
 
 }  // namespace rankcheck

@@ -17,6 +17,7 @@ DATA = [
     "constant",
     "repeated",
     "offset_values",
+    "wide_range",
 ]
 SCHEDULES = ["alltoall", "pairwise", "roundrobin"]
 FORWARD = [
@@ -31,7 +32,13 @@ FORWARD = [
     "paged_attention",
 ]
 TRAINING = ["ring_attention", "attention_backward", "ring_backward", "attention_backward", "ulysses_backward"]
-OPERATORS = {"ring_backward": "ring_attention", "ulysses_backward": "ulysses_attention"}
+COLLECTIVES = ["any_allreduce", "quant_reduce_scatter", "quant_allgather", "allreduce_rmsnorm", "any_allreduce"]
+FLOATS = ["fp8_e4m3", "fp8_e5m2", "fp8_e4m3fnuz", "fp8_e5m2fnuz", "fp6_e2m3", "fp6_e3m2", "fp4_e2m1"]
+OPERATORS = {
+    "any_allreduce": "quant_allreduce",
+    "ring_backward": "ring_attention",
+    "ulysses_backward": "ulysses_attention",
+}
 
 
 class Drawer(random.Random):
@@ -68,6 +75,52 @@ class Drawer(random.Random):
             "algorithm": self.choice(algorithms),
             **self.sometimes(0.5 * kind.startswith("fp"), scale_type="e8m0"),
         }
+
+    def codec(self):
+        kind = self.choice(["plain", "plain", "mx", "nvfp4", "float", "integer", "integer"])
+        if kind == "plain":
+            return {"format": self.choice(["bf16", "bf16", "fp16", "none"])}
+        keys = self.sometimes(0.3, chunks=self.size(5)) | {"group": self.choice([16, 32, self.size(300)])}
+        order = self.sometimes(0.7, scale_order=self.choice(["divide", "reciprocal", "multiplier"]))
+        if kind == "mx":
+            rule = self.choice(["floor", "rceil", "even", "ceil"])
+            return keys | {"format": self.choice(FLOATS), "scale_type": "e8m0", "scale_rounding": rule}
+        if kind == "nvfp4":
+            return keys | order | {"format": "fp4_e2m1", "scale_type": "e4m3"}
+        keys |= order | self.sometimes(0.4, scale_type=self.choice(["fp16", "bf16"]))
+        if kind == "float":
+            keys |= {"format": self.choice(FLOATS)} | self.sometimes(0.2, scale_divisor=self.choice([4, 5.5]))
+        else:
+            bits = self.choice([4, 8])
+            keys |= {"format": f"int{bits}"} | self.sometimes(0.5, ties=self.choice(["away", "up"]))
+            keys |= self.sometimes(0.5, scale_divisor=self.choice([1, -1]) * 2 ** (bits - 1))
+        if keys.get("scale_divisor", 1) > 0 and self.random() < 0.4:
+            keys |= self.sometimes(0.5, least_amax=self.choice([1e-12, 1e-4]))
+            keys |= {"scale_scope": self.choice(["tensor", "ranks"])}
+            del keys["group"]
+        return keys
+
+    def matrix(self):
+        return {"bs": self.size(20), "hidden": self.choice([self.size(700), 32 * self.size(20)])} | self.codec()
+
+    def any_allreduce(self, _):
+        keys = self.matrix() | self.sometimes(0.3, reduce="avg")
+        if keys["format"] in ("bf16", "fp16", "none"):
+            return keys
+        has_ring = not {"chunks", "scale_scope"} & keys.keys() and keys.get("scale_type") != "e4m3"
+        return keys | {"algorithm": self.choice(["oneshot", "twoshot"] + ["ring"] * has_ring)}
+
+    def quant_allgather(self, ranks):
+        keys = self.matrix()
+        shares = [self.size(5), *(self.choice([0, self.size(5)]) for _ in range(ranks - 1))]
+        self.shuffle(shares)
+        return keys | self.sometimes(0.3, shares=shares, bs=sum(shares))
+
+    def quant_reduce_scatter(self, ranks):
+        return self.quant_allgather(ranks) | self.sometimes(0.3, reduce="avg")
+
+    def allreduce_rmsnorm(self, ranks):
+        return self.any_allreduce(ranks) | self.sometimes(0.3, weight_offset=1) | self.sometimes(0.3, eps=1e-5)
 
     def ulysses_exchange(self, ranks):
         return self.shards(ranks) | {"heads": self.size(12), "head_dim": self.size(70)}

@@ -88,3 +88,14 @@ def test_sizing_and_thresholds_know_the_gradients(rc):
     ours = [row for row in rows if row["rule"] == "rankcheck"]
     assert {row["op"] for row in ours} == {"attention_backward", "ring_attention"}
     assert {row["false_alarms"] for row in ours} == {"0"}
+
+
+def test_set_reaches_the_declarations_of_each_case_that_has_them(rc):
+    ring = {"name": "ring", "op": "ring_attention"}
+    cases = rc.cases(BACKWARD, ring, ring | {"name": "b", "backward": True}, {"op": "cdist"})
+    run = rc.on(
+        "cpu", "run", cases, "--set", "arithmetic.gradient_sums=bf16", "--set", "arithmetic.like=ring-attention"
+    )
+    declared = [case["keys"].get("arithmetic", {}) for case in run.expect(0).summary["cases"]]
+    assert ["gradient_sums" in each for each in declared] == [True, False, True, False]
+    assert ["partials" in each for each in declared] == [True, True, True, False]

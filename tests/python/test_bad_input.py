@@ -97,6 +97,9 @@ RIGHT = {
     "cdist": dict(x1=X[0, 0], x2=X[0, 1]),
     "paged_attention": dict(q=X[0, :1], k_cache=X, v_cache=X, block_table=np.zeros((1, 1), "i4"), kv_lens=[3]),
     "quant_allreduce": dict(x=[X[0, 0], X[0, 1]]),
+    "quant_reduce_scatter": dict(x=[X[0, 0], X[0, 1]]),
+    "quant_allgather": dict(x=[X[0, 0], X[0, 1, :0]]),
+    "allreduce_rmsnorm": dict(x=[X[0, 0]] * 2, residual_in=[X[0, 1]] * 2, weight=[X[0, 0, 0]] * 2),
     "ulysses_attention": dict(q=[X[0]] * 2, k=[X[0]] * 2, v=[X[0]] * 2),
     "ulysses_exchange": dict(x=[X[0]] * 2),
 }

@@ -162,3 +162,37 @@ def test_a_call_is_freed_with_its_graph():
         del x
         gc.collect()
         assert storage() is None
+
+
+def test_each_call_of_a_layer_needs_its_own_backward_pass():
+    x, layer = torch.randn(1, 2, 30, 16, requires_grad=True), Layer()
+    with rankcheck.watch(backward=True, quiet=True) as seen:
+        [layer(x), layer(x)][0].sum().backward()
+    assert all(seen.reports) and not seen and len(seen.unjudged) == 1
+
+
+def test_a_gradient_penalty_is_no_false_alarm():
+    x = torch.randn(1, 2, 30, 16, requires_grad=True)
+    with rankcheck.watch(backward=True, quiet=True) as seen, sdpa_kernel(SDPBackend.MATH):
+        out = sdpa(x, x, x).square().sum()
+        (out + torch.autograd.grad(out, x, create_graph=True)[0].square().sum()).backward()
+    assert len(seen.reports) == 2 and all(seen.reports) and "second order" in seen.unjudged[0].reason
+
+
+def test_a_mask_may_be_used_again_and_a_key_may_be_for_the_gradients_alone():
+    x, mask = torch.randn(1, 2, 30, 16).bfloat16().requires_grad_(), torch.ones(30, 30).tril().bool()
+    with rankcheck.watch(backward=True, quiet=True, arithmetic={"gradient_sums": "bf16"}) as seen:
+        out = sdpa(x, x, x, attn_mask=mask)
+        mask.fill_(True)
+        out.backward(torch.randn_like(out))
+    seen.assert_right()
+
+
+def test_forward_results_that_are_not_those_of_the_inputs_are_refused():
+    given = operands(torch.bfloat16, 50)
+    out, lse = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(given["q"], given["k"], given["v"])
+    rankcheck.golden("attention_backward", **given, axes="bhsd", out=out, lse=lse)
+    with pytest.raises(ValueError, match="input lse: .* a logarithm in base 2"):
+        rankcheck.golden("attention_backward", **given, axes="bhsd", out=out, lse=lse * 1.4427)
+    with pytest.raises(ValueError, match="input out: .* a wrong gain"):
+        rankcheck.golden("attention_backward", **given, axes="bhsd", out=2 * out, lse=lse)

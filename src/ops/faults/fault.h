@@ -97,6 +97,8 @@ float truncate_to(DType dtype, float value);
 // The faults of each kernel family, for the rows of the registry.
 std::vector<Fault> copy_faults();
 std::vector<Fault> quantizer_faults();
+std::vector<Fault> format_faults();
+std::vector<Fault> norm_faults();
 std::vector<Fault> attention_faults();
 std::vector<Fault> score_faults();
 std::vector<Fault> lse_faults();

@@ -19,8 +19,11 @@ struct QuantizedGroup {
     std::span<float> codes;
     float& scale;
     float previous_scale;
+    float tensor_scale;
 
-    float quotient(size_t i) const { return std::clamp<float>(x[i] / scale, -qmax(), qmax()); }
+    float quotient(size_t i) const {
+        return scale == 0 ? 0 : std::clamp<float>(x[i] / (scale * tensor_scale), -qmax(), qmax());
+    }
     float qmax() const { return static_cast<float>(info(format).max); }
 };
 
@@ -29,13 +32,13 @@ Fault in_groups(const char* name, const char* summary, void (*change)(const Quan
         const kernels::Groups& groups = args.groups;
         rig.launch(args);
         const std::vector<float> x = rig.memory().values(args.x, args.dtype, groups.elements());
-        QuantizedValues made = QuantizedValues::read(rig.memory(), groups, args.codes, args.scales);
+        QuantizedValues made = QuantizedValues::read(rig.memory(), groups, args.codes, args.scales, args.amax);
         const std::vector<float> scales = made.scales;
         for (int64_t group = 0; group < groups.count; ++group) {
             const int64_t first = groups.element_offset(group);
             change({group, groups.format, std::span(x).subspan(first, groups.length(group)),
                     std::span(made.codes).subspan(first, groups.length(group)), made.scales[group],
-                    scales[std::max<int64_t>(group - 1, 0)]});
+                    scales[std::max<int64_t>(group - 1, 0)], static_cast<float>(made.tensor_scale)});
         }
         made.write(rig.memory(), args);
     };
@@ -118,9 +121,11 @@ void keep_own_sum(Rig& rig, const SumArgs& args) {
     }
     if (!rig.noted) return;
     const SumArgs& own = *rig.noted->as<SumArgs>();
-    const std::vector<float> sums = rig.memory().values(own.out, DType::Fp32, own.groups.elements());
-    const int64_t first = own.groups.layout.first_element(own.groups.first);
-    rig.memory().write(args.out + first * size_of(args.dtype), pack(args.dtype, sums));
+    const int64_t place = own.groups.first - args.groups.first;
+    if (place < 0 || place + own.groups.count > args.groups.count) return;
+    std::vector<float> sums = rig.memory().values(own.out, DType::Fp32, own.groups.elements());
+    for (float& sum : sums) sum *= args.gain;
+    rig.memory().write(args.out + args.groups.element_offset(place) * size_of(args.dtype), pack(args.dtype, sums));
 }
 
 void add_garbage_of_empty_slice(Rig& rig, const SumArgs& args) {
@@ -157,6 +162,13 @@ std::vector<Fault> quantizer_faults() {
                   [](Group group) {
                       if (std::all_of(group.x.begin(), group.x.end(), [](float x) { return x == 0; })) {
                           group.scale = NAN;
+                      }
+                  }),
+        in_groups("fnuz-negative-zero", "a negative value that underflows in fnuz becomes NaN (sglang#28455)",
+                  [](Group group) {
+                      for (size_t i = 0; info(group.format).encoding == Encoding::SignIsNan && i < group.x.size();
+                           ++i) {
+                          if (group.codes[i] == 0 && group.x[i] < 0) group.codes[i] = NAN;
                       }
                   }),
         in_groups("fp16-reciprocal", "the scale's reciprocal saturates in fp16 on tiny data (sglang#40084)",

@@ -38,6 +38,10 @@ inline float __shfl_xor_sync(unsigned mask, float x, int lane_mask,
                              rankcheck::sim::Site site = rankcheck::sim::Site::here()) {
     return __uint_as_float(rankcheck::sim::shuffle_xor(mask, __float_as_uint(x), lane_mask, site));
 }
+inline int __shfl_xor_sync(unsigned mask, int x, int lane_mask,
+                           rankcheck::sim::Site site = rankcheck::sim::Site::here()) {
+    return static_cast<int>(rankcheck::sim::shuffle_xor(mask, static_cast<uint32_t>(x), lane_mask, site));
+}
 inline int __float2int_rn(float x) {
     return static_cast<int>(std::lrint(x));
 }
@@ -63,6 +67,10 @@ inline double __fma_rn(double a, double b, double c) {
 template <class T>
 T atomicAdd(T* target, T value) {
     return std::exchange(*target, *target + value);
+}
+template <class T>
+T atomicMax(T* target, T value) {
+    return std::exchange(*target, std::max(*target, value));
 }
 template <class T>
 T atomicOr(T* target, T value) {

@@ -1,0 +1,26 @@
+// The fp64 reference of the residual connection and RMSNorm that follow an all-reduce.
+#pragma once
+
+#include <span>
+
+#include "core/expectation.h"
+
+namespace rankcheck::golden {
+
+struct RmsNormProblem {
+    Expectation sum;                  // [rows, hidden], before it is rounded to its type
+    std::span<const float> residual;  // the same rows
+    std::span<const float> weight;    // [hidden]
+    double eps = 0;
+    double weight_offset = 0;
+};
+
+struct RmsNormGolden {
+    Expectation residual;
+    Expectation out;
+};
+
+// The limits hold whether or not the sum, the new residual and the normalised value are rounded before their next use.
+RmsNormGolden rmsnorm(const RmsNormProblem& problem);
+
+}  // namespace rankcheck::golden
