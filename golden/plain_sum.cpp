@@ -31,6 +31,7 @@ class AnyOrder {
     SumLimits of(std::span<const double> terms, double total) {
         // Where the output has the format, the judge takes out the last rounding as the output's own.
         const bool counts_last = problem_.dtype != format_;
+        if (!std::isfinite(total)) return {HUGE_VAL};
         if (!problem_.mean) return of_sum(terms, counts_last);
         // Each term may be multiplied by the rounded 1 / R, as in NCCL, or divided; or else the sum is.
         SumLimits limits;
@@ -65,7 +66,6 @@ class AnyOrder {
             magnitudes += std::abs(term);
             quantum = std::min(quantum, quantum_of(term));
         }
-        if (!std::isfinite(magnitudes)) return {HUGE_VAL};
         std::ranges::sort(sorted_);
         const double exact_up_to = quantum / unit_roundoff(format_);
         const auto half_step = [&](double size) { return size <= exact_up_to ? 0 : half_step_at(format_, size); };

@@ -58,8 +58,8 @@ class OperatorSweep {
         MPI_Comm group = control_.group(plan.ranks());
         std::optional<Trial> trial;
         control_.together([&] {
-            trial.emplace(plan, plan.op(), read_inputs(plan.inputs(options_.seed, control_.rank()), control_.rank()),
-                          device, transport);
+            const Inputs inputs = plan.inputs(options_.seed, control_.rank());
+            trial.emplace(plan, plan.op(), inputs_to_upload(inputs, control_.rank()), device, transport);
         });
         const auto start = [&] {
             for (int i = 0; i < options_.aggregated; ++i) trial->queue_unrecorded();
@@ -139,7 +139,7 @@ class OperatorSweep {
 void check_operator_sweep(const BenchOptions& options, Machine& machine, Control& control) {
     std::vector<Plan> plans;
     control.together([&] { plans = swept_plans(options, control.size()); });
-    machine.check_memory(plans);
+    machine.check_memory(plans, true);
 }
 
 void sweep_operator(const Bench& bench) {

@@ -40,8 +40,7 @@ std::string rival_that_fits(const std::string& name, const JudgedOutput& output,
     return "";
 }
 
-}  // namespace
-
+// Names the rank whose share is wrong, or the quantizer under which the output is right. Returns whether it was that.
 bool find_source(Assessment& row, const JudgedOutput& output, RowGoldens& goldens, int64_t first_row) {
     const int ranks = output.plan.ranks();
     const int first_rank = row.rank - output.rank;
@@ -68,14 +67,15 @@ bool find_source(Assessment& row, const JudgedOutput& output, RowGoldens& golden
     return false;
 }
 
+}  // namespace
+
 void find_causes(Assessment& row, const JudgedOutput& output, bool with_hints) {
     const Plan& plan = output.plan;
     const double parts = plan.op().splits_golden() ? plan.ranks() : 1;
-    const bool affordable = parts * plan.op().work(output.rank).golden_cost() < kMostFlopsToRepeat;
+    const bool affordable = !output.block && parts * plan.op().work(output.rank).golden_cost() < kMostFlopsToRepeat;
     if (plan.op().has_row_goldens()) {
-        const std::unique_ptr<RowGoldens> goldens =
-            plan.op().row_goldens(output.inputs, output.rank, plan.arithmetic());
-        if (find_source(row, output, *goldens, 0)) return;
+        const auto own = output.block ? nullptr : plan.op().row_goldens(output.inputs, output.rank, plan.arithmetic());
+        if (find_source(row, output, own ? *own : *output.block->goldens, own ? 0 : output.block->rows.begin)) return;
     }
     if (const std::string_view cause = plan.op().cause_of_nan(); row.diagnosis.has_nan && !cause.empty()) {
         row.diagnosis.text += fmt::format(", {}", cause);

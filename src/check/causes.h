@@ -10,10 +10,6 @@ namespace rankcheck {
 // mistake in logic. Failing those, and if `with_hints`, it names the roundings that the errors look like.
 void find_causes(Assessment& row, const JudgedOutput& output, bool with_hints);
 
-// For an output with row goldens, of which `output` has the rows from `first_row` on: the rank whose share is wrong, or
-// the quantizer under which it is right. Returns whether it was such a quantizer.
-bool find_source(Assessment& row, const JudgedOutput& output, RowGoldens& goldens, int64_t first_row);
-
 // For the first gradient that is outside its limits: the roundings that the errors of all three look like.
 void find_gradient_hints(Assessment& row, const JudgedOutput& output, const OutputValues& all);
 

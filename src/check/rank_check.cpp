@@ -10,16 +10,6 @@ namespace {
 
 constexpr size_t kWorstShown = 3;
 
-Assessment assess(const Expectation& expectation, std::span<const double> actual, const Criteria& criteria,
-                  bool explain) {
-    Assessment row{.verdict = judge(expectation, actual, criteria), .digest = digest(std::as_bytes(actual))};
-    if (row.verdict.status != Status::Fail || !explain) return row;
-    row.worst = worst_elements(expectation, actual, kWorstShown);
-    row.map = map_errors(expectation, actual);
-    if (row.verdict.ratios.largest() > 1) row.diagnosis = describe_error(expectation, actual);
-    return row;
-}
-
 const std::vector<double>& values_of(const OutputValues& outputs, const OutputSpec& output) {
     const auto found = outputs.find(output.name);
     if (found == outputs.end()) bad_input("the output '{}' is missing", output.name);
@@ -37,19 +27,6 @@ const Expectation& golden_for(const Expectations& golden, const OutputSpec& outp
                   name_of(output.dtype));
     }
     return found->second;
-}
-
-// The row of the first output speaks for the copy too, and shows its elements if it has no wrong ones of its own.
-void add_copy(Assessment& row, const Assessment& copy) {
-    Names reasons;
-    for (const std::string& reason : copy.verdict.reasons) reasons.push_back("on the return trip, " + reason);
-    fail_for(row, reasons);
-    row.verdict.ratios.bound = std::max(row.verdict.ratios.bound, copy.verdict.ratios.bound);
-    if (!row.worst.empty() || reasons.empty()) return;
-    row.worst = copy.worst;
-    row.map = copy.map;
-    row.verdict.first_wrong = copy.verdict.first_wrong;
-    row.diagnosis = copy.diagnosis;
 }
 
 // A row that is wrong by its golden keeps that finding, which says more.
@@ -112,6 +89,28 @@ void tighten(Assessment& row, const Tighter& tighter, std::span<const double> ac
 
 }  // namespace
 
+Assessment assess(const Expectation& expectation, std::span<const double> actual, const Criteria& criteria,
+                  bool explain) {
+    Assessment row{.verdict = judge(expectation, actual, criteria), .digest = digest(std::as_bytes(actual))};
+    if (row.verdict.status != Status::Fail || !explain) return row;
+    row.worst = worst_elements(expectation, actual, kWorstShown);
+    row.map = map_errors(expectation, actual);
+    if (row.verdict.ratios.largest() > 1) row.diagnosis = describe_error(expectation, actual);
+    return row;
+}
+
+void add_copy(Assessment& row, const Assessment& copy) {
+    Names reasons;
+    for (const std::string& reason : copy.verdict.reasons) reasons.push_back("on the return trip, " + reason);
+    fail_for(row, reasons);
+    row.verdict.ratios.bound = std::max(row.verdict.ratios.bound, copy.verdict.ratios.bound);
+    if (!row.worst.empty() || reasons.empty()) return;
+    row.worst = copy.worst;
+    row.map = copy.map;
+    row.verdict.first_wrong = copy.verdict.first_wrong;
+    row.diagnosis = copy.diagnosis;
+}
+
 std::vector<Assessment> check_rank(const Plan& plan, const Inputs& inputs, int job_rank, const Expectations& golden,
                                    const OutputValues& outputs, const Rules& rules) {
     const std::vector<OutputSpec> specs = plan.outputs(job_rank);
@@ -160,15 +159,19 @@ std::vector<Assessment> check_rank(const Plan& plan, const Inputs& inputs, int j
     return rows;
 }
 
+Expectation same_bits_as(std::vector<double> wanted, const OutputSpec& output, const Names& axes) {
+    const size_t count = wanted.size();
+    return {.dtype = output.dtype,
+            .shape = output.shape,
+            .axes = axes,
+            .bit_exact = true,
+            .exact = std::move(wanted),
+            .bound = std::vector<double>(count)};
+}
+
 Assessment check_same_bits(const OutputSpec& output, const Names& axes, std::vector<double> wanted,
                            std::span<const double> actual) {
-    const Expectation same{.dtype = output.dtype,
-                           .shape = output.shape,
-                           .axes = axes,
-                           .bit_exact = true,
-                           .exact = std::move(wanted),
-                           .bound = std::vector<double>(actual.size())};
-    return assess(same, actual, {}, true);
+    return assess(same_bits_as(std::move(wanted), output, axes), actual, {}, true);
 }
 
 void fail_for(Assessment& row, const Names& reasons) {

@@ -20,6 +20,15 @@ struct Rules {
 std::vector<Assessment> check_rank(const Plan& plan, const Inputs& inputs, int job_rank, const Expectations& golden,
                                    const OutputValues& outputs, const Rules& rules);
 
+// One output against one golden. Explaining it takes no further golden.
+Assessment assess(const Expectation& expectation, std::span<const double> actual, const Criteria& criteria,
+                  bool explain);
+
+// The row of the first output speaks for the copy too, and shows its elements if it has no wrong ones of its own.
+void add_copy(Assessment& row, const Assessment& copy);
+
+Expectation same_bits_as(std::vector<double> wanted, const OutputSpec& output, const Names& axes);
+
 // Holds `actual` to the bits of `wanted`. `axes` are for the diagnosis, and may be empty.
 Assessment check_same_bits(const OutputSpec& output, const Names& axes, std::vector<double> wanted,
                            std::span<const double> actual);

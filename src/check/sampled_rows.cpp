@@ -25,12 +25,15 @@ std::vector<int64_t> usable_rows(const JudgedOutput& output) {
     return rows;
 }
 
-SampledOutput sample_of(const JudgedOutput& output, const std::vector<int64_t>& rows) {
+SampledOutput sample_of(const JudgedOutput& output, std::vector<int64_t> rows) {
     if (rows.empty()) return {};
+    const int64_t width = output.golden.row_length;
+    const int64_t first = output.block ? output.block->first_element / width : 0;
+    for (int64_t& row : rows) row += first;
     SampledOutput result{output.plan.op().sample(output.inputs, output.rank, rows)};
     if (!result.sample) return {};
     for (const int64_t row : result.sample->rows()) {
-        const auto values = output.actual.subspan(row * output.golden.row_length, output.golden.row_length);
+        const auto values = output.actual.subspan((row - first) * width, width);
         result.actual.insert(result.actual.end(), values.begin(), values.end());
     }
     return result;

@@ -5,6 +5,13 @@
 
 namespace rankcheck {
 
+// Some rows of an output.
+struct Block {
+    Range rows;
+    int64_t first_element = 0;
+    RowGoldens* goldens = nullptr;  // if the operator has them
+};
+
 // An output of one rank, as a rule the first, with what it was made from.
 struct JudgedOutput {
     const Plan& plan;
@@ -12,6 +19,7 @@ struct JudgedOutput {
     int rank;  // in its group
     const Expectation& golden;
     std::span<const double> actual;
+    std::optional<Block> block;  // if those two are only of that
 };
 
 struct SampledOutput {

@@ -45,13 +45,19 @@ struct Reference {
     std::optional<RankFileHeader> header;  // empty if the goldens are computed
 
     Expectations golden(const std::string& folder, int rank) const {
-        if (!header) return plan.expect(plan.inputs(seed, rank), rank % plan.ranks());
+        if (!header) return computed(rank);
         const RankFileHeader own = read_rank_header(folder, rank);
         if (own.identity != header->identity || own.seed != seed) {
             bad_input("{} is from another case or seed than rank0.h5 beside it",
                       printable(rank_file_path(folder, rank)));
         }
-        return read_golden(folder, rank, plan.outputs(rank));
+        return own.has_golden ? read_golden(folder, rank, plan.outputs(rank)) : computed(rank);
+    }
+
+    Expectations computed(int rank) const {
+        const auto bytes = static_cast<double>(plan.footprint(rank).host);
+        require_host_memory(plan, bytes, bytes, 1);
+        return plan.expect(plan.inputs(seed, rank), rank % plan.ranks());
     }
 };
 
@@ -119,7 +125,9 @@ ExitCode compare_with_case(CompareOptions options) {
 
     Expectations golden;
     const auto golden_of = [&](int rank) -> const Expectations& {
-        if (!reference.header && plan.type().same_on_all_ranks && rank > 0) return golden;
+        if (!(reference.header && reference.header->has_golden) && plan.type().same_on_all_ranks &&
+            rank % plan.ranks() > 0)
+            return golden;
         golden.clear();  // so that only one rank's is in memory
         return golden = reference.golden(options.golden, rank);
     };

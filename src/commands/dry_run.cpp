@@ -29,7 +29,8 @@ int64_t stored_size(DType dtype) {
 double file_bytes(const Plan& plan, int rank, bool with_actual) {
     constexpr int64_t kHeaders = 16 << 10;
     const Work work = plan.op().work(rank);
-    int64_t bytes = kHeaders + work.golden_terms * work.golden_elements * size_of(DType::Fp64);
+    int64_t bytes = kHeaders;
+    if (!with_actual || !plan.stores_least()) bytes += work.golden_terms * work.golden_elements * size_of(DType::Fp64);
     for (const InputSpec& spec : plan.op().inputs(rank)) {
         if (plan.stores_input(spec.name)) bytes += elements(spec.shape) * stored_size(spec.dtype);
     }
@@ -39,12 +40,14 @@ double file_bytes(const Plan& plan, int rank, bool with_actual) {
     return static_cast<double>(bytes);
 }
 
-Needs room_for(const Plan& plan, Keep keep, bool buffers_on_host) {
+Needs room_for(const Plan& plan, const RunOptions& options, bool buffers_on_host) {
+    const Keep keep = options.keep;
+    const bool in_blocks = options.goldens.empty() && plan.is_judged_in_blocks();
     // In a large group, some ranks stand for their neighbours.
     const int stride = static_cast<int>(ceil_div(plan.ranks(), 64));
     Needs needs;
     for (int rank = 0; rank < plan.ranks(); rank += stride) {
-        const Plan::Footprint own = plan.footprint(rank);
+        const Plan::Footprint own = plan.footprint(rank, in_blocks);
         needs.host = std::max(needs.host, static_cast<double>(own.host + (buffers_on_host ? own.device : 0)));
         needs.device = std::max(needs.device, static_cast<double>(own.device));
         if (keep == Keep::All || keep == Keep::Golden) {
@@ -120,7 +123,7 @@ void dry_run(Control& control, const RunOptions& options, std::optional<int> ran
     std::vector<Needs> each;
     Needs all;
     for (const Plan& plan : plans) {
-        Needs& needs = each.emplace_back(room_for(plan, options.keep, info.transport != "nccl"));
+        Needs& needs = each.emplace_back(room_for(plan, options, info.transport != "nccl"));
         const StepCosts steps = forecast.seconds(plan);
         const auto rounds = static_cast<double>(options.repeat.value_or(1));
         needs.kernel_seconds = rounds * (reruns ? 2 : 1) * steps.run;
@@ -145,7 +148,7 @@ void dry_run(Control& control, const RunOptions& options, std::optional<int> ran
         print_needs(plans, each, all);
     }
     if (ranks) return;
-    machine.check_memory(plans);
+    machine.check_memory(plans, options.goldens.empty());
     control.together([&] {
         if (control.rank() == 0) require_disk(options.out, all.disk);
     });

@@ -137,7 +137,7 @@ ExitCode selftest(Control& control, const SelftestOptions& options) {
                  fmt::format("{} {} {}", options.seed, options.machine.backend, options.machine.transport));
     if (control.rank() == 0) warn_of_unused_limits(table, plans);
     Machine machine(control, options.machine);
-    machine.check_memory(plans);
+    machine.check_memory(plans, false);
 
     Scoreboard board;
     const bool writes = control.rank() == 0 && !options.out.empty();

@@ -23,6 +23,7 @@ struct Expectation {
     DType dtype = DType::Fp32;  // of the output
     Shape shape;
     Names axes;              // a name for each axis of `shape`
+    Shape origin;            // if this is a block of an output: where its first element is in that
     bool bit_exact = false;  // data that only moved: even the sign of a zero must match
 
     // The values are logarithms, such as attention's lse, so that what makes an error large is its difference from the

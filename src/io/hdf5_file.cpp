@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "core/slabs.h"
 #include "core/text.h"
 #include "io/hdf5_library.h"
 #include "io/input_file.h"
@@ -85,18 +86,40 @@ void Hdf5File::write(const std::string& dataset, const Shape& shape, DType dtype
     checked(H5Dflush(*data), dataset);  // a failure on closing the dataset would go unseen
 }
 
-void Hdf5File::write_rows(const std::string& dataset, Range rows, std::span<const float> values) {
-    const Shape whole = shape(dataset);
-    std::vector<hsize_t> start(whole.size());
-    std::vector<hsize_t> extents(whole.begin(), whole.end());
-    start[0] = rows.begin;
-    extents[0] = rows.size();
+void Hdf5File::with_rows(const std::string& dataset, Range rows,
+                         const std::function<int64_t(int64_t, int64_t, int64_t)>& transfer) const {
+    const Slabs slabs(shape(dataset));
+    const Shape own = slabs.shape_of(rows);
+    if (elements(own) == 0) return;
+    const std::vector<hsize_t> extents(own.begin(), own.end());
+    std::vector<hsize_t> start(own.size());
+    start[slabs.axis()] = rows.begin;
     const Handle data(checked(H5Dopen2(file_, dataset.c_str(), H5P_DEFAULT), dataset));
     const Handle part(checked(H5Dget_space(*data), dataset));
     const Handle given(checked(H5Screate_simple(static_cast<int>(extents.size()), extents.data(), nullptr), dataset));
     checked(H5Sselect_hyperslab(*part, H5S_SELECT_SET, start.data(), nullptr, extents.data(), nullptr), dataset);
-    checked(H5Dwrite(*data, H5T_NATIVE_FLOAT, *given, *part, H5P_DEFAULT, values.data()), dataset);
-    checked(H5Dflush(*data), dataset);
+    checked(transfer(*data, *given, *part), dataset);
+    if (writing_) checked(H5Dflush(*data), dataset);
+}
+
+void Hdf5File::write_rows(const std::string& dataset, Range rows, std::span<const float> values) {
+    with_rows(dataset, rows, [&](hid_t data, hid_t given, hid_t part) {
+        return H5Dwrite(data, H5T_NATIVE_FLOAT, given, part, H5P_DEFAULT, values.data());
+    });
+}
+
+void Hdf5File::write_rows(const std::string& dataset, Range rows, std::span<const double> values) {
+    with_rows(dataset, rows, [&](hid_t data, hid_t given, hid_t part) {
+        return H5Dwrite(data, H5T_NATIVE_DOUBLE, given, part, H5P_DEFAULT, values.data());
+    });
+}
+
+std::vector<double> Hdf5File::read_rows(const std::string& dataset, Range rows) const {
+    std::vector<double> values(Slabs(shape(dataset)).elements_of(rows).size());
+    with_rows(dataset, rows, [&](hid_t data, hid_t given, hid_t part) {
+        return H5Dread(data, H5T_NATIVE_DOUBLE, given, part, H5P_DEFAULT, values.data());
+    });
+    return values;
 }
 
 void Hdf5File::write(const std::string& dataset, const Shape& shape, DType dtype, std::span<const double> values) {

@@ -4,9 +4,11 @@
 #include <array>
 #include <boost/algorithm/string/join.hpp>
 #include <sstream>
+#include <utility>
 
 #include "core/digest.h"
 #include "core/error.h"
+#include "core/slabs.h"
 #include "core/version.h"
 #include "io/file.h"
 
@@ -31,12 +33,16 @@ std::string hex(uint64_t number) {
     return fmt::format("{:016x}", number);
 }
 
-// Covers all that a verdict depends on, so that a damaged golden is refused and never judged by.
-std::string golden_digest(const RankFileHeader& header, const Expectation& expectation) {
+// Covers all that a verdict depends on, so that a damaged golden is refused and never judged by. `stored` gives the
+// digest of a term that the expectation itself does not hold.
+std::string golden_digest(const RankFileHeader& header, const Expectation& expectation,
+                          const std::function<uint64_t(const Term&, uint64_t seed)>& stored = nullptr) {
     uint64_t result = digest(fmt::format("{} {} {} {} {} {} {} {} {}", header.identity, header.seed, header.rank,
                                          header.job_ranks, name_of(expectation.dtype), to_string(expectation.shape),
                                          expectation.bit_exact, expectation.row_length, expectation.block_length));
-    for (const Term& term : kTerms) result = digest(std::as_bytes(std::span(expectation.*term.values)), result);
+    for (const Term& term : kTerms) {
+        result = stored ? stored(term, result) : digest(std::as_bytes(std::span(expectation.*term.values)), result);
+    }
     if (expectation.logarithmic) result = digest("logarithmic") ^ result;
     if (expectation.may_cancel) result = digest("may_cancel") ^ result;
     if (!expectation.row_of.empty()) {
@@ -68,7 +74,8 @@ RankFileHeader header_of(const Hdf5File& file, const std::string& path, int rank
                           .rank = static_cast<int>(file.number("/", "rank")),
                           .ranks = static_cast<int>(file.number("/", "ranks")),
                           .job_ranks = static_cast<int>(file.number("/", "job_ranks")),
-                          .inject = file.text("/", "inject")};
+                          .inject = file.text("/", "inject"),
+                          .has_golden = file.number("/", "format_version") != 3};
     if (header.rank != rank) bad_input("{} holds the golden of rank {}", printable(path), header.rank);
     if (header.ranks < 1 || header.job_ranks <= rank) {
         bad_input("{} is damaged: its rank counts are impossible", printable(path));
@@ -80,14 +87,9 @@ std::string group_of(const std::string& output) {
     return output == kMainOutput ? "/golden" : "/golden/" + output;
 }
 
-void write_expectation(Hdf5File& file, const RankFileHeader& header, const std::string& group,
-                       const Expectation& expectation) {
-    for (const Term& term : kTerms) {
-        const std::vector<double>& values = expectation.*term.values;
-        if (term.required || !values.empty()) {
-            file.write(group + term.dataset, expectation.golden_shape(), DType::Fp64, values);
-        }
-    }
+// All but the terms.
+void describe_expectation(Hdf5File& file, const std::string& group, const Expectation& expectation,
+                          const std::string& own_digest) {
     if (!expectation.row_of.empty()) {
         file.write(group + "/rows", expectation.rows_shape(), DType::Int32,
                    std::vector<double>(expectation.row_of.begin(), expectation.row_of.end()));
@@ -105,7 +107,18 @@ void write_expectation(Hdf5File& file, const RankFileHeader& header, const std::
     file.set(group, "row_length", expectation.row_length);
     file.set(group, "block_name", expectation.block_name);
     file.set(group, "block_length", expectation.block_length);
-    file.set(group, "digest", golden_digest(header, expectation));
+    file.set(group, "digest", own_digest);
+}
+
+void write_expectation(Hdf5File& file, const RankFileHeader& header, const std::string& group,
+                       const Expectation& expectation) {
+    for (const Term& term : kTerms) {
+        const std::vector<double>& values = expectation.*term.values;
+        if (term.required || !values.empty()) {
+            file.write(group + term.dataset, expectation.golden_shape(), DType::Fp64, values);
+        }
+    }
+    describe_expectation(file, group, expectation, golden_digest(header, expectation));
 }
 
 Expectation read_expectation(const Hdf5File& file, const std::string& path, const RankFileHeader& header,
@@ -165,7 +178,7 @@ void write_rank_file(const std::string& case_folder, const RankFileHeader& heade
         Hdf5File file = Hdf5File::create(temporary, path);
         const bool all_rows =
             std::all_of(golden.begin(), golden.end(), [](const auto& each) { return each.second.row_of.empty(); });
-        file.set("/", "format_version", all_rows ? 1 : 2);
+        file.set("/", "format_version", !header.has_golden ? 3 : all_rows ? 1 : 2);
         file.set("/", "rankcheck_version", kVersion);
         file.set("/", "name", header.name);
         file.set("/", "op", header.op);
@@ -183,6 +196,34 @@ void write_rank_file(const std::string& case_folder, const RankFileHeader& heade
         add(file);
         file.close();
     });
+}
+
+void write_golden_in_slabs(Hdf5File& file, const RankFileHeader& header, const OutputSpec& output,
+                           const std::function<Expectation(Range rows)>& golden_of) {
+    const std::string group = group_of(output.name);
+    const Slabs slabs(output.shape);
+    Expectation rest;
+    for (int64_t index = 0; index < slabs.count(); ++index) {
+        Expectation own = golden_of(slabs.rows(index));
+        for (const Term& term : kTerms) {
+            const std::vector<double> values = std::exchange(own.*term.values, {});
+            if (!term.required && values.empty()) continue;
+            if (index == 0) file.reserve(group + term.dataset, output.shape, DType::Fp64);
+            file.write_rows(group + term.dataset, slabs.rows(index), values);
+        }
+        index == 0 ? void(rest = own) : rest.append(own);
+    }
+    rest.shape = output.shape;
+    // The digest takes the terms one after another, so they are read back.
+    const auto stored = [&](const Term& term, uint64_t seed) {
+        RunningDigest running(seed);
+        for (int64_t index = 0; index < slabs.count() && file.has(group + term.dataset); ++index) {
+            const std::vector<double> values = file.read_rows(group + term.dataset, slabs.rows(index));
+            running.add(std::as_bytes(std::span(values)));
+        }
+        return running.value();
+    };
+    describe_expectation(file, group, rest, golden_digest(header, rest, stored));
 }
 
 RankFileHeader read_rank_header(const std::string& case_folder, int rank) {

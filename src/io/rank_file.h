@@ -9,8 +9,9 @@
 
 namespace rankcheck {
 
-// A file with a golden for only some rows is of version 2, and any other of version 1.
-constexpr int64_t kNewestFormat = 2;
+// A file without a golden is of version 3, one with a golden for only some rows of version 2, and any other of
+// version 1.
+constexpr int64_t kNewestFormat = 3;
 
 // The root attributes.
 struct RankFileHeader {
@@ -26,6 +27,7 @@ struct RankFileHeader {
     int ranks = 1;  // of a group
     int job_ranks = 1;
     std::string inject;
+    bool has_golden = true;
 };
 
 std::string rank_file_path(const std::string& case_folder, int rank);
@@ -33,6 +35,10 @@ std::string rank_file_path(const std::string& case_folder, int rank);
 // Writes the header and the golden, and lets `add` write /inputs and /actual.
 void write_rank_file(const std::string& case_folder, const RankFileHeader& header, const Expectations& golden,
                      const std::function<void(Hdf5File&)>& add);
+
+// For `add`, in place of a golden that is too large to hold: that of one output, from those of its Slabs.
+void write_golden_in_slabs(Hdf5File& file, const RankFileHeader& header, const OutputSpec& output,
+                           const std::function<Expectation(Range rows)>& golden_of);
 
 // These refuse a file that is damaged, from a newer format, or another rank's.
 RankFileHeader read_rank_header(const std::string& case_folder, int rank);

@@ -230,13 +230,13 @@ void Machine::describe(RunInfo& info) const {
     info.versions.merge(type_->versions(probe_));
 }
 
-void Machine::check_memory(const std::vector<Plan>& plans) const {
+void Machine::check_memory(const std::vector<Plan>& plans, bool allows_blocks) const {
     const int64_t sharing = ranks_on_device();
     std::vector<Plan::Footprint> needs;
     std::vector<double> on_host;
     control_.together([&] {
         for (const Plan& plan : plans) {
-            needs.push_back(plan.footprint(control_.rank()));
+            needs.push_back(plan.footprint(control_.rank(), allows_blocks && plan.is_judged_in_blocks()));
             // Without NCCL, the buffers or their staged copies are on the host too.
             on_host.push_back(static_cast<double>(needs.back().host + (nccl_ ? 0 : needs.back().device)));
         }

@@ -75,7 +75,7 @@ class Machine {
     void describe(RunInfo& info) const;
 
     // Refuses the first case that the host or the GPU has no room for.
-    void check_memory(const std::vector<Plan>& plans) const;
+    void check_memory(const std::vector<Plan>& plans, bool allows_blocks) const;
 
   private:
     void choose_backend(const MachineRequest& request);

@@ -76,7 +76,7 @@ class Runner {
             machine_failure_ = std::current_exception();
         }
         if (machine_) {
-            machine_->check_memory(plans_);
+            machine_->check_memory(plans_, options_.goldens.empty());
             machine_->describe(fresh_.info);
         } else if (control_.any(control_.rank() == 0 && options_.resume && holds_record(options_.out))) {
             // A resume that cannot start leaves the stored run as it is.
@@ -213,7 +213,7 @@ class Runner {
         try {
             control_.together([&] {
                 if (kept && (options_.keep == Keep::Failed ? !run.passed() : options_.keep != Keep::None)) {
-                    run.save(case_folder(folder_, plan.name()), options_.keep != Keep::Golden);
+                    run.save(case_folder(folder_, plan.name()), options_.keep == Keep::Golden);
                 }
             });
         } catch (const Error&) {

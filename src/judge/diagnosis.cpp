@@ -213,8 +213,10 @@ std::vector<Offender> worst_elements(const Expectation& expectation, std::span<c
         const double golden = at < 0 ? NAN : expectation.reference()[at];
         const double rounding =
             expectation.bit_exact || !std::isfinite(golden) ? 0 : half_step(expectation.dtype, golden, golden);
-        result.push_back({coordinates(expectation.shape, each.index), actual[each.index], golden,
-                          at < 0 ? NAN : allowed_residual(expectation, at) + rounding});
+        Shape place = coordinates(expectation.shape, each.index);
+        for (size_t axis = 0; axis < expectation.origin.size(); ++axis) place[axis] += expectation.origin[axis];
+        result.push_back(
+            {place, actual[each.index], golden, at < 0 ? NAN : allowed_residual(expectation, at) + rounding});
     }
     return result;
 }

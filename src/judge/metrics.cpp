@@ -64,7 +64,7 @@ Metrics MetricSums::metrics() const {
             .rel_l2 = loss_squares_ == 0 ? 0 : std::sqrt(loss_squares_ / exact_squares_)};
 }
 
-Metrics measure(const Expectation& expectation, std::span<const double> actual) {
+MetricSums metric_sums(const Expectation& expectation, std::span<const double> actual) {
     const std::vector<Stretch> stretches = expectation.stretches(std::ssize(actual));
     std::vector<MetricSums> parts(stretches.size());
     parallel_for(std::ssize(stretches), [&](int64_t index) {
@@ -85,7 +85,7 @@ Metrics measure(const Expectation& expectation, std::span<const double> actual) 
     // In order, so that the sums do not depend on the number of threads.
     MetricSums sums;
     for (const MetricSums& part : parts) sums.merge(part);
-    return sums.metrics();
+    return sums;
 }
 
 double relative_l2(std::span<const double> values, std::span<const double> exact) {

@@ -48,7 +48,11 @@ class MetricSums {
     double exact_squares_ = 0;
 };
 
-Metrics measure(const Expectation& expectation, std::span<const double> actual);
+MetricSums metric_sums(const Expectation& expectation, std::span<const double> actual);
+
+inline Metrics measure(const Expectation& expectation, std::span<const double> actual) {
+    return metric_sums(expectation, actual).metrics();
+}
 
 // |values - exact| / |exact| in the Euclidean norm, leaving out matching infinities.
 double relative_l2(std::span<const double> values, std::span<const double> exact);

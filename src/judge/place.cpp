@@ -14,6 +14,7 @@ constexpr int kMostRunsNamed = 3;
 struct MarkedAxis {
     std::string name;
     std::vector<bool> marked;
+    int first = 0;  // the index of the first mark
 
     // Empty if the marks are all over it.
     std::string text() const {
@@ -22,7 +23,7 @@ struct MarkedAxis {
         for (int i = 0; i < std::ssize(marked); ++i) {
             if (!marked[i]) continue;
             runs += i == 0 || !marked[i - 1] ? 1 : 0;
-            indices.push_back(i);
+            indices.push_back(first + i);
         }
         if (indices.empty() || indices.size() == marked.size()) return "";
         if (indices.size() == 1) return fmt::format("{} {}", name, indices[0]);
@@ -39,7 +40,8 @@ class MarkedAxes {
   public:
     explicit MarkedAxes(const Expectation& of) : of_(of) {
         for (size_t axis = 0; axis < of.shape.size(); ++axis) {
-            axes_.push_back({axis < of.axes.size() ? of.axes[axis] : "", std::vector<bool>(of.shape[axis])});
+            axes_.push_back({axis < of.axes.size() ? of.axes[axis] : "", std::vector<bool>(of.shape[axis]),
+                             of.origin.empty() ? 0 : static_cast<int>(of.origin[axis])});
         }
         if (of.block_length > 0) {
             blocks_ = {of.block_name, std::vector<bool>(ceil_div(of.shape.back(), of.block_length))};

@@ -56,7 +56,8 @@ const Names& gate_names() {
 }
 
 Verdict judge(const Expectation& expectation, std::span<const double> actual, const Criteria& criteria) {
-    Verdict verdict{.metrics = measure(expectation, actual), .ratios = limit_ratios(expectation, actual)};
+    Verdict verdict{.ratios = limit_ratios(expectation, actual), .sums = metric_sums(expectation, actual)};
+    verdict.metrics = verdict.sums.metrics();
     verdict.table_pass = criteria.table.passes(verdict.metrics);
     bool passes = true;
     if (criteria.gate != Gate::Table) {

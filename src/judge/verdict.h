@@ -40,6 +40,7 @@ struct Verdict {
     bool table_pass = false;
     Names reasons;  // a line for each test that it did not pass
     FirstWrong first_wrong;
+    MetricSums sums;  // behind the metrics
 };
 
 Verdict judge(const Expectation& expectation, std::span<const double> actual, const Criteria& criteria);

@@ -1,6 +1,9 @@
 // The buffers of a run, as stage checks and planted faults see them.
 #pragma once
 
+#include <algorithm>
+
+#include "core/digest.h"
 #include "core/tensor.h"
 
 namespace rankcheck {
@@ -14,6 +17,14 @@ class DeviceMemory {
     virtual void write(const std::byte* pointer, const Bytes& bytes) const = 0;
     // From `pointer` to the end of the buffer that it is in.
     virtual int64_t bytes_from(const std::byte* pointer) const = 0;
+
+    // The digest() of so many bytes, without a copy of them all.
+    uint64_t digest_of(const std::byte* pointer, int64_t bytes, uint64_t seed = 0) const {
+        constexpr int64_t kPiece = 1 << 22;
+        RunningDigest running(seed);
+        for (int64_t at = 0; at < bytes; at += kPiece) running.add(read(pointer + at, std::min(kPiece, bytes - at)));
+        return running.value();
+    }
 
     std::vector<float> values(const std::byte* pointer, DType dtype, int64_t count) const {
         return unpack(dtype, read(pointer, count * size_of(dtype)));

@@ -52,6 +52,9 @@ struct InputSpec {
     // them.
     int64_t unheld_rows = 0;
 
+    // A run then uploads it a slab at a time, and keeps no copy on the host.
+    bool goes_in_slabs() const { return !lay_out && !derive && elements(shape) > int64_t{1} << 22; }
+
     int64_t unheld_bytes() const { return unheld_rows == 0 ? 0 : unheld_rows * (device_bytes() / shape[0]); }
     int64_t device_bytes() const { return lay_out ? laid_out_bytes : elements(shape) * size_of(dtype); }
 };

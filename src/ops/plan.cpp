@@ -4,6 +4,7 @@
 #include <boost/algorithm/string/join.hpp>
 
 #include "core/rank_pattern.h"
+#include "core/slabs.h"
 #include "ops/declarations.h"
 #include "ops/profiles.h"
 
@@ -41,6 +42,7 @@ const std::vector<KeyHelp>& common_keys() {
     static const std::vector<KeyHelp> kKeys = {
         {"dtype", "bf16, fp16 or fp32"},
         {"ranks", "run on consecutive groups of this many ranks (default: the whole job)"},
+        {"store", "all, or least: a run then writes no golden and no generated input"},
         {"data", boost::join(data_names(), ", ")},
     };
     return kKeys;
@@ -108,6 +110,8 @@ Plan::Plan(Case source, const TensorReader& reader, std::optional<int> job_ranks
     }
     Keys declared(with_profile(source_.arithmetic, type_->name, op_->has_gradients(), dtype_, source_.subject()),
                   source_.subject());
+    // It changes no answer, and so stays out of the resolved keys.
+    stores_least_ = Keys(keys).choice("store", {"all", "least"}) == 1;
     same_bits_ = keys.has("same_bits") && keys.flag("same_bits", false);
     arithmetic_ = read_arithmetic(declared, dtype_);
     if (op_->has_gradients() && arithmetic_.probabilities == DType::Fp8E4M3) {
@@ -145,7 +149,20 @@ void Plan::require_output(const std::string& name) const {
     bad_input("{} has no output '{}'; {}", source_.subject(), printable(name), suggest(name, output_names()));
 }
 
-Plan::Footprint Plan::footprint(int job_rank) const {
+bool Plan::is_judged_in_blocks() const {
+    // A replay and a batch's requests alone need the whole output.
+    if (!op_->has_row_goldens() && (!op_->has_row_map() || arithmetic_.rounds_scores() || !op_->excerpts().empty()))
+        return false;
+    const int64_t most_held = op_->has_row_goldens() ? int64_t{1} << 22 : int64_t{1} << 25;
+    for (int rank = 0; rank < ranks_; ++rank) {
+        for (const OutputSpec& output : op_->outputs(rank)) {
+            if (elements(output.shape) > most_held) return true;
+        }
+    }
+    return false;
+}
+
+Plan::Footprint Plan::footprint(int job_rank, bool in_blocks) const {
     // The output in fp64, with room for a soak's first run, or for finding out what a wrong one looks like.
     constexpr int64_t kHostBytesPerOutput = 32;
     // The same for an output that copies an input, with that input and a bound of zeros.
@@ -154,16 +171,27 @@ Plan::Footprint Plan::footprint(int job_rank) const {
 
     const Work work = op_->work(rank);
     // One more term is in flight while the parts of a split golden are gathered.
-    const int64_t golden = (work.golden_terms + 1) * work.golden_elements * size_of(DType::Fp64) + op_->golden_bytes();
+    const Shape first = op_->outputs(rank).front().shape;
+    const int64_t blocks = in_blocks && op_->has_row_goldens() ? Slabs(first).count() : 1;
+    const int64_t golden =
+        (work.golden_terms + 1) * ceil_div(work.golden_elements, blocks) * size_of(DType::Fp64) + op_->golden_bytes();
+    // After a failure, the check of an attention or a copy reads its operands whole.
+    const bool audits_whole = type_->communicates && (type_->moves_only || !op_->has_row_goldens());
+    const int64_t audit_bytes = audits_whole ? size_of(DType::Fp32) : 0;
     Footprint bytes{.device = 0, .host = golden, .golden = golden};
     for (const OutputSpec& output : op_->outputs(rank)) {
         bytes.device += output.bytes();
-        bytes.host += elements(output.shape) * (output.has_golden() ? kHostBytesPerOutput : kHostBytesPerCopy);
+        const int64_t held = in_blocks ? Slabs(output.shape).largest() : elements(output.shape);
+        bytes.host += held * (output.has_golden() ? kHostBytesPerOutput : kHostBytesPerCopy);
+        if (in_blocks && output.has_golden()) bytes.host += elements(output.shape) * audit_bytes;
     }
     for (const InputSpec& input : op_->inputs(rank)) {
         bytes.device += input.device_bytes();
         bytes.unheld += input.unheld_bytes();
-        bytes.host += elements(input.shape) * size_of(DType::Fp32) + input.device_bytes();
+        const bool in_slabs = in_blocks && input.goes_in_slabs();
+        bytes.host += in_slabs
+                          ? elements(input.shape) * audit_bytes + Slabs(input.shape).largest() * size_of(DType::Fp64)
+                          : elements(input.shape) * size_of(DType::Fp32) + input.device_bytes();
     }
     for (const BufferSpec& buffer : op_->workspace(rank)) bytes.device += buffer.bytes;
     return bytes;

@@ -38,7 +38,14 @@ class Plan {
     std::string format() const;
 
     // In a golden's file.
-    bool stores_input(std::string_view name) const { return !op_->has_bulky_inputs() || files_->has(name); }
+    bool stores_input(std::string_view name) const {
+        return files_->has(name) || !(stores_least_ || op_->has_bulky_inputs());
+    }
+    // A run's file then has only what cannot be made again: the outputs, and the inputs from files.
+    bool stores_least() const { return stores_least_; }
+
+    // Whether a run holds only a block of an output and of its golden at a time. It is the same on every rank.
+    bool is_judged_in_blocks() const;
 
     std::vector<OutputSpec> outputs(int job_rank) const { return op_->outputs(job_rank % ranks_); }
     Names output_names() const;
@@ -52,7 +59,7 @@ class Plan {
         int64_t golden;      // the part of that for the golden
         int64_t unheld = 0;  // further bytes of the device, which a CPU never touches
     };
-    Footprint footprint(int job_rank) const;
+    Footprint footprint(int job_rank, bool in_blocks = false) const;
 
     // Of the group that holds a rank of the job. They refer to this plan.
     Inputs inputs(uint64_t seed, int job_rank) const;
@@ -83,6 +90,7 @@ class Plan {
     int job_ranks_;
     golden::Arithmetic arithmetic_;
     bool same_bits_ = false;
+    bool stores_least_ = false;
     Value resolved_;
 };
 

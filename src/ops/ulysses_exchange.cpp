@@ -18,6 +18,38 @@ HeadExchange::Layout exchange_layout(const Description& description, const Shard
     return layout;
 }
 
+class ExchangedTokens final : public RowGoldens {
+  public:
+    ExchangedTokens(const Shards& shards, const HeadExchange::Layout& layout, const Inputs& inputs, int rank)
+        : shards_(shards), layout_(layout), inputs_(inputs), heads_(layout.owned[rank]) {}
+
+    // out[token, h, d] = x of the token's rank [token - its first, first own head + h, d]
+    Expectations expect(Range tokens, Part /*part*/) override {
+        const int64_t dim = layout_.head_dim;
+        Expectation result{.dtype = layout_.dtype,
+                           .shape = {tokens.size(), heads_.size(), dim},
+                           .axes = {"token", "head", "channel"},
+                           .bit_exact = true,
+                           .row_length = dim};
+        result.exact.resize(elements(result.shape));
+        result.bound.resize(result.exact.size());
+        parallel_for(heads_.size() > 0 ? tokens.size() : 0, [&](int64_t row) {
+            const int holder = shards_.holder_of(tokens.begin + row);
+            const int64_t token = tokens.begin + row - shards_.of(holder).begin;
+            std::vector<float> values(heads_.size() * dim);
+            inputs_.read("x", holder, (token * layout_.heads + heads_.begin) * dim, values);
+            std::copy(values.begin(), values.end(), result.exact.begin() + row * std::ssize(values));
+        });
+        return Expectations(std::move(result));
+    }
+
+  private:
+    const Shards& shards_;
+    const HeadExchange::Layout& layout_;
+    const Inputs& inputs_;
+    Range heads_;
+};
+
 class UlyssesExchange final : public Operator {
   public:
     explicit UlyssesExchange(const Description& description)
@@ -70,24 +102,14 @@ class UlyssesExchange final : public Operator {
         exchange_.finish_return(execution, "tokens", shards_.of(transport.rank()).size(), execution.buffer("back"));
     }
 
-    // out[token, h, d] = x of the token's rank [token - its first, first own head + h, d]
-    Expectations expect(const Inputs& inputs, int rank, const golden::Arithmetic& /*arithmetic*/) const override {
-        const int64_t dim = layout_.head_dim;
-        const Range heads = layout_.owned[rank];
-        Expectation result{.dtype = layout_.dtype,
-                           .shape = gathered_shape(rank),
-                           .axes = {"token", "head", "channel"},
-                           .bit_exact = true,
-                           .row_length = dim};
-        result.exact.resize(elements(result.shape));
-        result.bound.resize(result.exact.size());
-        parallel_for(heads.size() > 0 ? shards_.total() : 0, [&](int64_t token) {
-            const int holder = shards_.holder_of(token);
-            std::vector<float> values(heads.size() * dim);
-            inputs.read("x", holder, ((token - shards_.of(holder).begin) * layout_.heads + heads.begin) * dim, values);
-            std::copy(values.begin(), values.end(), result.exact.begin() + token * std::ssize(values));
-        });
-        return Expectations(std::move(result));
+    Expectations expect(const Inputs& inputs, int rank, const golden::Arithmetic& arithmetic) const override {
+        return row_goldens(inputs, rank, arithmetic)->expect({0, shards_.total()});
+    }
+
+    bool has_row_goldens() const override { return true; }
+    std::unique_ptr<RowGoldens> row_goldens(const Inputs& inputs, int rank,
+                                            const golden::Arithmetic& /*arithmetic*/) const override {
+        return std::make_unique<ExchangedTokens>(shards_, layout_, inputs, rank);
     }
 
   private:

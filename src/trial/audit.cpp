@@ -3,7 +3,6 @@
 #include <map>
 
 #include "check/case_check.h"
-#include "core/digest.h"
 
 namespace rankcheck {
 
@@ -14,7 +13,7 @@ std::vector<LinkDigest> link_digests(const Buffers& buffers, const std::vector<M
     std::map<int, uint64_t> by_peer;
     for (const Message& message : messages) {
         if (message.bytes > 0) {
-            by_peer[message.peer] = digest(evidence_of(message, buffers), by_peer[message.peer]);
+            by_peer[message.peer] = digest_of_message(message, buffers, by_peer[message.peer]);
         }
     }
     std::vector<LinkDigest> links;

@@ -36,11 +36,22 @@ void Buffers::add_poisoned(const std::string& name, int64_t bytes) {
 }
 
 void Buffers::add_constant(const std::string& name, const Bytes& content, int64_t unheld) {
-    Buffer& buffer = add(name, unheld + std::ssize(content));
-    buffer.constant_digest = digest(content);
+    add_constant(name, std::ssize(content), unheld, [&content](const Append& append) { append(content); });
+}
+
+void Buffers::add_constant(const std::string& name, int64_t bytes, int64_t unheld,
+                           const std::function<void(const Append&)>& fill) {
+    Buffer& buffer = add(name, unheld + bytes);
     buffer.unheld = unheld;
     if (!device_.backend().host_memory) device_.poison(buffer.data, unheld);
-    device_.upload(buffer.data + unheld, content);
+    RunningDigest content;
+    std::byte* next = buffer.data + unheld;
+    fill([&](const Bytes& piece) {
+        content.add(piece);
+        device_.upload(next, piece);
+        next += piece.size();
+    });
+    buffer.constant_digest = content.value();
 }
 
 std::byte* Buffers::find(std::string_view name) const {
@@ -74,7 +85,7 @@ Names Buffers::changed_constants() const {
     Names lines;
     for (const Buffer& buffer : buffers_) {
         if (buffer.constant_digest &&
-            digest(read(buffer.data + buffer.unheld, buffer.bytes - buffer.unheld)) != *buffer.constant_digest) {
+            digest_of(buffer.data + buffer.unheld, buffer.bytes - buffer.unheld) != *buffer.constant_digest) {
             lines.push_back(fmt::format("input '{}' changed in device memory", buffer.name));
         }
     }

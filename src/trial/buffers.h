@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -24,6 +25,10 @@ class Buffers final : public DeviceMemory {
     void add_poisoned(const std::string& name, int64_t bytes);
     // `unheld` bytes come before the content. They are NaN on a GPU, and untouched in host memory.
     void add_constant(const std::string& name, const Bytes& content, int64_t unheld = 0);
+    // The same for content that `fill` hands over a piece at a time.
+    using Append = std::function<void(const Bytes& piece)>;
+    void add_constant(const std::string& name, int64_t bytes, int64_t unheld,
+                      const std::function<void(const Append&)>& fill);
 
     std::byte* find(std::string_view name) const;
 

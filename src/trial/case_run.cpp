@@ -6,8 +6,10 @@
 
 #include "check/agreement.h"
 #include "check/case_check.h"
+#include "core/slabs.h"
 #include "results/case_result.h"
 #include "trial/audit.h"
+#include "trial/block_verdict.h"
 #include "trial/goldens.h"
 #include "trial/messages.h"
 #include "trial/split_golden.h"
@@ -26,16 +28,17 @@ void add_suspects_from_outputs(CaseResult& result, const Plan& plan) {
 }
 
 // Collective. The elements whose bits are not the same on all ranks of the group.
-int64_t count_differing(const std::vector<double>& values, MPI_Comm group) {
-    constexpr size_t kWindow = 1 << 20;
+int64_t count_differing(const Trial& trial, const OutputSpec& output, MPI_Comm group) {
+    constexpr int64_t kWindow = 1 << 20;
     const progress::Doing comparing(progress::Activity::Exchanging, "comparing the ranks' outputs");
     int64_t count = 0;
     std::vector<uint64_t> in_any(kWindow);
     std::vector<uint64_t> in_all(kWindow);
-    for (size_t first = 0; first < values.size(); first += kWindow) {
-        const auto length = static_cast<int>(std::min(kWindow, values.size() - first));
-        MPI_Allreduce(&values[first], in_any.data(), length, MPI_UINT64_T, MPI_BOR, group);
-        MPI_Allreduce(&values[first], in_all.data(), length, MPI_UINT64_T, MPI_BAND, group);
+    for (int64_t first = 0, end = elements(output.shape); first < end; first += kWindow) {
+        const std::vector<double> values = trial.read_output(output, {first, std::min(first + kWindow, end)});
+        const auto length = static_cast<int>(values.size());
+        MPI_Allreduce(values.data(), in_any.data(), length, MPI_UINT64_T, MPI_BOR, group);
+        MPI_Allreduce(values.data(), in_all.data(), length, MPI_UINT64_T, MPI_BAND, group);
         for (int i = 0; i < length; ++i) count += in_any[i] != in_all[i] ? 1 : 0;
     }
     return count;
@@ -95,6 +98,7 @@ CaseRun::CaseRun(Control& control, Device& device, Transport& transport, const P
       settings_(std::move(settings)),
       transport_(transport),
       inputs_(plan.inputs(settings_.seed, control.rank())),
+      in_blocks_(settings_.goldens.empty() && plan.is_judged_in_blocks()),
       result_(result_for(plan, "")) {
     settings_.rules.hints = !built_in();
     auto lap = [last = std::chrono::steady_clock::now()]() mutable {
@@ -103,7 +107,7 @@ CaseRun::CaseRun(Control& control, Device& device, Transport& transport, const P
     };
     progress::enter_step("inputs");
     control_.together(in_case(plan, [&] {
-        own_ = read_inputs(inputs_, transport_.rank());
+        own_ = inputs_to_upload(inputs_, transport_.rank());
         if (!settings_.goldens.empty()) {
             require_same_case(settings_.goldens, plan, settings_.seed, control_.rank(), &own_);
         }
@@ -137,6 +141,7 @@ void CaseRun::execute() {
 }
 
 void CaseRun::compute_golden() {
+    if (in_blocks_ && plan_.op().has_row_goldens()) return;
     progress::enter_step("golden");
     const int rank = transport_.rank();
     const bool splits = settings_.goldens.empty() && plan_.op().splits_golden();
@@ -150,11 +155,16 @@ void CaseRun::compute_golden() {
 
 void CaseRun::judge_outputs() {
     progress::enter_step("verdict");
+    std::vector<Assessment> assessments;
+    if (in_blocks_) assessments = check_in_blocks(control_, *trial_, inputs_, golden_, settings_.rules);
     control_.together(in_case(plan_, [&] {
-        actual_ = trial_->read_outputs();
+        if (!in_blocks_) {
+            actual_ = trial_->read_outputs();
+            assessments = check_rank(plan_, inputs_, control_.rank(), golden_, actual_, settings_.rules);
+        }
         rows_.clear();
         const Work work = plan_.op().work(transport_.rank());
-        for (Assessment& each : check_rank(plan_, inputs_, control_.rank(), golden_, actual_, settings_.rules)) {
+        for (Assessment& each : assessments) {
             RankResult& row =
                 rows_.emplace_back(RankResult{std::move(each), trial_->kernel_names(), trial_->time_us()});
             if (work.flops > 0) row.tflops = work.flops / *row.time_us / 1e6;
@@ -167,12 +177,14 @@ void CaseRun::judge_outputs() {
     }));
     passed_ = !control_.any(std::any_of(rows_.begin(), rows_.end(),
                                         [](const RankResult& row) { return row.verdict.status != Status::Pass; }));
-    if (passed_ && plan_.type().same_on_all_ranks && plan_.ranks() > 1) compare_ranks();
+    for (size_t i = 0; passed_ && plan_.type().same_on_all_ranks && plan_.ranks() > 1 && i < rows_.size(); ++i) {
+        compare_ranks(rows_[i], plan_.outputs(control_.rank())[i]);
+    }
 }
 
-void CaseRun::compare_ranks() {
+void CaseRun::compare_ranks(RankResult& row, const OutputSpec& output) {
     std::vector<uint64_t> digests;
-    for (const std::string& each : control_.all_gather(std::to_string(*rows_[0].digest))) {
+    for (const std::string& each : control_.all_gather(std::to_string(*row.digest))) {
         digests.push_back(std::stoull(each));
     }
     std::vector<Disagreement> groups;
@@ -180,10 +192,9 @@ void CaseRun::compare_ranks() {
         groups.emplace_back(std::span(digests).subspan(first, plan_.ranks()), first);
     }
     if (std::ranges::all_of(groups, [](const Disagreement& each) { return each.odd_ranks.empty(); })) return;
-    const std::vector<double>& values = actual_.at(rows_[0].output);
     const bool required = plan_.same_bits() || built_in();
-    groups[control_.rank() / plan_.ranks()].note(rows_[0], count_differing(values, control_.group(plan_.ranks())),
-                                                 std::ssize(values), required);
+    groups[control_.rank() / plan_.ranks()].note(row, count_differing(*trial_, output, control_.group(plan_.ranks())),
+                                                 elements(output.shape), required);
     if (!required) return;
     passed_ = false;
     for (const Disagreement& each : groups) add_new_suspects(each.suspects(), odd_ranks_);
@@ -225,7 +236,8 @@ void CaseRun::rerun() {
     }));
     passed_ = !control_.any(difference >= 0);
     if (passed_) return;
-    if (difference >= 0) note_other_bits(rows_, plan_, golden_, first_outputs, actual_);
+    if (difference >= 0 && in_blocks_) fail_for(rows_.front(), {"a second run of the same inputs gave other bits"});
+    if (difference >= 0 && !in_blocks_) note_other_bits(rows_, plan_, golden_, first_outputs, actual_);
     std::vector<int> all;
     for (const std::string& each : control_.gather(std::to_string(difference))) all.push_back(std::stoi(each));
     for (auto group = all.begin(); group != all.end(); group += plan_.ranks()) {
@@ -259,14 +271,30 @@ void CaseRun::find_suspects() {
     if (data_changed) drop_hints(result_);
 }
 
-void CaseRun::save(const std::string& case_folder, bool with_actual) const {
+void CaseRun::save(const std::string& case_folder, bool golden_only) const {
     RankFileHeader header = header_for(plan_, settings_.seed, control_.rank(), own_);
     header.inject = settings_.injection.text();
-    write_rank_file(case_folder, header, golden_, [&](Hdf5File& file) {
+    header.has_golden = golden_only || !plan_.stores_least();
+    const Expectations none;
+    write_rank_file(case_folder, header, header.has_golden ? golden_ : none, [&](Hdf5File& file) {
         write_inputs(file, plan_, own_);
-        if (!with_actual) return;
+        // A golden that was judged by in blocks is computed again.
+        const auto goldens = header.has_golden && golden_.empty()
+                                 ? plan_.op().row_goldens(inputs_, transport_.rank(), plan_.arithmetic())
+                                 : nullptr;
         for (const OutputSpec& output : plan_.outputs(control_.rank())) {
-            file.write("/actual/" + output.name, output.shape, output.dtype, actual_.at(output.name));
+            if (goldens && output.has_golden()) {
+                write_golden_in_slabs(file, header, output, [&](Range rows) {
+                    return std::move(plan_.as_declared(goldens->expect(rows)).at(output.name));
+                });
+            }
+            if (golden_only) continue;
+            const Slabs slabs(output.shape);
+            file.reserve("/actual/" + output.name, output.shape, output.dtype);
+            for (int64_t index = 0; index < slabs.count(); ++index) {
+                const Range rows = slabs.rows(index);
+                file.write_rows("/actual/" + output.name, rows, trial_->read_output(output, slabs.elements_of(rows)));
+            }
         }
     });
 }

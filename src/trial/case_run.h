@@ -45,7 +45,7 @@ class CaseRun {
     const StepCosts& seconds() const { return seconds_; }  // of the first run
 
     // Writes this rank's HDF5 file. Talks to no other rank.
-    void save(const std::string& case_folder, bool with_actual) const;
+    void save(const std::string& case_folder, bool golden_only) const;
 
   private:
     // These kernels keep to their arithmetic and repeat their bits, so a looser check could only hide a fault.
@@ -54,7 +54,7 @@ class CaseRun {
     void execute();
     void compute_golden();
     void judge_outputs();
-    void compare_ranks();
+    void compare_ranks(RankResult& row, const OutputSpec& output);
     bool failed_here() const;
     void gather_rows();
     void rerun();
@@ -67,6 +67,7 @@ class CaseRun {
     CaseSettings settings_;
     Transport& transport_;
     Inputs inputs_;
+    bool in_blocks_;  // then `actual_` stays empty, and so does `golden_` if the operator has row goldens
     std::vector<HostInput> own_;
     std::optional<Trial> trial_;
     Expectations golden_;

@@ -12,26 +12,15 @@ namespace {
 
 // A stored input with more values is read twice, a slab at a time, so that it never lies in memory.
 constexpr int64_t kMostHeldValues = int64_t{1} << 25;
-constexpr int64_t kSlabValues = int64_t{1} << 20;
+
+bool is_digested_whole(const Plan& plan, const InputSpec& spec) {
+    return !plan.op().has_bulky_inputs() || plan.stores_input(spec.name);
+}
 
 // Generated inputs of one shape differ from their start or not at all.
 int64_t digested_length(const Plan& plan, const InputSpec& spec) {
     if (spec.derive && !plan.stores_input(spec.name)) return 0;
-    return std::min(elements(spec.shape), plan.stores_input(spec.name) ? kMostElements : int64_t{1} << 16);
-}
-
-// Calls visit(rows, values) for runs of the first axis that together make the input.
-void for_slabs(const HostInput& input, const std::function<void(Range, std::span<const float>)>& visit) {
-    const int64_t rows = input.spec.shape[0];
-    const int64_t row_length = elements(input.spec.shape) / rows;
-    const int64_t step = ceil_div(kSlabValues, row_length);
-    std::vector<float> slab;
-    for (int64_t first = 0; first < rows; first += step) {
-        const Range own{first, std::min(rows, first + step)};
-        slab.resize(own.size() * row_length);
-        input.read(first * row_length, slab);
-        visit(own, slab);
-    }
+    return std::min(elements(spec.shape), is_digested_whole(plan, spec) ? kMostElements : int64_t{1} << 16);
 }
 
 uint64_t digest_of(const Plan& plan, const std::vector<HostInput>& inputs) {
@@ -39,10 +28,13 @@ uint64_t digest_of(const Plan& plan, const std::vector<HostInput>& inputs) {
     for (const HostInput& input : inputs) {
         // No golden depends on a derived input, and another processor may round one the other way.
         if (input.spec.derive) continue;
-        if (!plan.stores_input(input.spec.name)) result = digest(to_string(input.spec.shape)) ^ result;
+        const bool whole = is_digested_whole(plan, input.spec);
+        if (!whole) result = digest(to_string(input.spec.shape)) ^ result;
         RunningDigest running(result);
         const auto add = [&](Range /*rows*/, std::span<const float> values) { running.add(std::as_bytes(values)); };
-        input.read ? for_slabs(input, add) : add({}, std::span(input.values).first(digested_length(plan, input.spec)));
+        std::vector<float> start(whole ? 0 : digested_length(plan, input.spec));
+        input.read ? input.read(0, start) : void(std::copy_n(input.values.begin(), start.size(), start.begin()));
+        whole ? input.for_slabs(add) : add({}, start);
         result = running.value();
     }
     return result;
@@ -93,12 +85,8 @@ void write_inputs(Hdf5File& file, const Plan& plan, const std::vector<HostInput>
         const InputSpec& spec = input.spec;
         if (!plan.stores_input(spec.name)) continue;
         const std::string dataset = "/inputs/" + spec.name;
-        if (!input.read) {
-            file.write(dataset, spec.shape, spec.dtype, input.values);
-            continue;
-        }
         file.reserve(dataset, spec.shape, spec.dtype);
-        for_slabs(input, [&](Range rows, std::span<const float> values) { file.write_rows(dataset, rows, values); });
+        input.for_slabs([&](Range rows, std::span<const float> values) { file.write_rows(dataset, rows, values); });
     }
 }
 
@@ -116,6 +104,7 @@ void require_same_case(const std::string& case_folder, const Plan& plan, uint64_
                            line_not_in(header.identity, plan.identity()),
                            line_not_in(plan.identity(), header.identity)));
     }
+    if (!header.has_golden) refuse("has none, since its case had store = \"least\"");
     if (header.seed != seed) refuse(fmt::format("was made with seed {}, not {}", header.seed, seed));
     if (inputs != nullptr && header.inputs_digest != digest_of(plan, *inputs)) {
         refuse(fmt::format("was made from other inputs than rank {} has now", job_rank));

@@ -10,11 +10,11 @@
 
 namespace rankcheck {
 
-// What a message held: its bytes, or its seal if it has one.
+// Of what a message held: its bytes, or its seal if it has one.
 template <class Message>
-Bytes evidence_of(const Message& message, const DeviceMemory& memory) {
-    return message.seal != nullptr ? memory.read(message.seal, kernels::kSealBytes)
-                                   : memory.read(message.data, message.bytes);
+uint64_t digest_of_message(const Message& message, const DeviceMemory& memory, uint64_t seed) {
+    return message.seal != nullptr ? memory.digest_of(message.seal, kernels::kSealBytes, seed)
+                                   : memory.digest_of(message.data, message.bytes, seed);
 }
 
 class Recorder final : public Transport {

@@ -63,10 +63,14 @@ void gather_term(Control& control, int workers, const Plan& plan, std::vector<do
 }  // namespace
 
 Expectations compute_split_golden(Control& control, int workers, const Plan& plan, const Inputs& inputs) {
+    return compute_in_parts(control, workers, plan,
+                            [&](Part part) { return plan.op().expect_part(inputs, part, plan.arithmetic()); });
+}
+
+Expectations compute_in_parts(Control& control, int workers, const Plan& plan,
+                              const std::function<Expectations(Part)>& compute) {
     Expectations parts;
-    control.together(in_case(plan, [&] {
-        parts = plan.op().expect_part(inputs, {control.rank() % workers, workers}, plan.arithmetic());
-    }));
+    control.together(in_case(plan, [&] { parts = compute({control.rank() % workers, workers}); }));
     if (workers == 1) return parts;
     for (auto& [output, expectation] : parts) {
         for (std::vector<double>* term : expectation.terms()) gather_term(control, workers, plan, *term);

@@ -6,7 +6,11 @@
 
 namespace rankcheck {
 
-// Collective. `workers` consecutive ranks divide the work, and each gets the parts of all, for Plan::expect_from.
+// Collective. Each of `workers` consecutive ranks computes a part, and gets the terms of all, end to end.
+Expectations compute_in_parts(Control& control, int workers, const Plan& plan,
+                              const std::function<Expectations(Part)>& compute);
+
+// The same for the operator's whole golden, for Plan::expect_from.
 Expectations compute_split_golden(Control& control, int workers, const Plan& plan, const Inputs& inputs);
 
 }  // namespace rankcheck

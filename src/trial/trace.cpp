@@ -3,15 +3,13 @@
 #include <algorithm>
 #include <climits>
 
-#include "core/digest.h"
-
 namespace rankcheck {
 
 std::vector<uint64_t> trace_of(const Trial& trial) {
     const Buffers& buffers = trial.buffers();
     const auto digest_of = [&](const auto& messages, size_t begin, size_t end) {
         uint64_t result = 0;
-        for (size_t i = begin; i < end; ++i) result = digest(evidence_of(messages[i], buffers), result);
+        for (size_t i = begin; i < end; ++i) result = digest_of_message(messages[i], buffers, result);
         return result;
     };
     const Messages& log = trial.recorder().log();
@@ -24,7 +22,7 @@ std::vector<uint64_t> trace_of(const Trial& trial) {
     }
     uint64_t outputs = 0;
     for (const OutputSpec& output : trial.plan().outputs(trial.recorder().rank())) {
-        if (!output.in_any_order) outputs = digest(buffers.read(buffers.find(output.name), output.bytes()), outputs);
+        if (!output.in_any_order) outputs = buffers.digest_of(buffers.find(output.name), output.bytes(), outputs);
     }
     trace.push_back(outputs);
     return trace;

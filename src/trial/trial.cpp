@@ -3,6 +3,7 @@
 #include <boost/algorithm/string/join.hpp>
 
 #include "core/progress.h"
+#include "core/slabs.h"
 #include "kernels/copy.h"
 
 namespace rankcheck {
@@ -11,6 +12,28 @@ std::vector<HostInput> read_inputs(const Inputs& inputs, int rank) {
     std::vector<HostInput> result;
     for (const InputSpec& spec : inputs.specs(rank)) result.push_back({spec, inputs.whole(spec.name, rank)});
     return result;
+}
+
+std::vector<HostInput> inputs_to_upload(const Inputs& inputs, int rank) {
+    std::vector<HostInput> result;
+    for (const InputSpec& spec : inputs.specs(rank)) {
+        result.push_back(spec.goes_in_slabs()
+                             ? HostInput{spec, {}, std::bind_front(&Inputs::read_many, &inputs, spec.name, rank)}
+                             : HostInput{spec, inputs.whole(spec.name, rank)});
+    }
+    return result;
+}
+
+void HostInput::for_slabs(const std::function<void(Range, std::span<const float>)>& visit) const {
+    const Slabs slabs(spec.shape);
+    std::vector<float> slab;
+    for (int64_t index = 0; index < slabs.count(); ++index) {
+        const Range own = slabs.elements_of(slabs.rows(index));
+        slab.resize(read ? own.size() : 0);
+        if (read) read(own.begin, slab);
+        visit(slabs.rows(index),
+              read ? std::span<const float>(slab) : std::span(values).subspan(own.begin, own.size()));
+    }
 }
 
 Trial::Trial(const Plan& plan, const Implementation& code, const std::vector<HostInput>& inputs, Device& device,
@@ -23,8 +46,10 @@ Trial::Trial(const Plan& plan, const Implementation& code, const std::vector<Hos
       outputs_(plan.outputs(transport.rank())) {
     for (const HostInput& input : inputs) {
         const InputSpec& spec = input.spec;
-        buffers_.add_constant(spec.name, spec.lay_out ? spec.lay_out(input.values) : pack(spec.dtype, input.values),
-                              spec.unheld_bytes());
+        buffers_.add_constant(spec.name, spec.device_bytes(), spec.unheld_bytes(), [&](const Buffers::Append& append) {
+            if (spec.lay_out) return append(spec.lay_out(input.values));
+            input.for_slabs([&](Range /*rows*/, std::span<const float> values) { append(pack(spec.dtype, values)); });
+        });
     }
     for (const BufferSpec& spec : code.workspace(transport.rank())) {
         spec.constant.empty() ? buffers_.add_poisoned(spec.name, spec.bytes)
@@ -91,12 +116,14 @@ kernels::Operand Trial::first_values() const {
 
 OutputValues Trial::read_outputs() const {
     OutputValues outputs;
-    for (const OutputSpec& output : outputs_) {
-        const std::vector<float> values =
-            buffers_.values(buffers_.find(output.name), output.dtype, elements(output.shape));
-        outputs[output.name].assign(values.begin(), values.end());
-    }
+    for (const OutputSpec& output : outputs_) outputs[output.name] = read_output(output, {0, elements(output.shape)});
     return outputs;
+}
+
+std::vector<double> Trial::read_output(const OutputSpec& output, Range elements) const {
+    const std::vector<float> values = buffers_.values(
+        buffers_.find(output.name) + elements.begin * size_of(output.dtype), output.dtype, elements.size());
+    return {values.begin(), values.end()};
 }
 
 Names Trial::damage() const {

@@ -14,10 +14,15 @@ namespace rankcheck {
 struct HostInput {
     InputSpec spec;
     std::vector<float> values;
-    Inputs::Reader read;  // only for a golden's file: in place of values that are too many to hold at once
+    Inputs::Reader read;  // in place of values that are too many to hold at once
+
+    // Calls visit(rows, values) for each of its Slabs.
+    void for_slabs(const std::function<void(Range, std::span<const float>)>& visit) const;
 };
 
 std::vector<HostInput> read_inputs(const Inputs& inputs, int rank);
+// The same, but the large ones are read as they are needed, and refer to `inputs`.
+std::vector<HostInput> inputs_to_upload(const Inputs& inputs, int rank);
 
 class Trial final : public Execution {
   public:
@@ -44,6 +49,7 @@ class Trial final : public Execution {
     void* hand_over(const std::string& name) override;
 
     OutputValues read_outputs() const;
+    std::vector<double> read_output(const OutputSpec& output, Range elements) const;
     // A line for each guard band that was written, and for each input that changed.
     Names damage() const;
 
