@@ -6,11 +6,11 @@ BENCH_CALLS := $(filter-out $(BENCH_BARE),$(call objects,$(wildcard tests/bench/
 .PHONY: bench setup-bench
 
 setup-bench:
-	@scripts/setup.sh libbenchmark-dev time
+	@scripts/setup.sh libbenchmark-dev time iproute2
 $(BENCH_CALLS): | setup-bench
 
 bench: all $(BUILD)/bin/benchmarks $(BUILD)/bin/bare-allreduce $(BUILD)/wheel/installed $(PEERS_READY) ## time each speed target (or those in ROWS) beside its peer
-	PYTHONPATH=tests/e2e:$(BUILD)/wheel/installed MPIRUN=$(MPIRUN) $(PEERS_PYTHON) -B tests/bench/targets.py $(BUILD)/bin $(ROWS)
+	RANKCHECK_BUILD=$(BUILD) PYTHONPATH=tests/e2e:tests/cluster:$(BUILD)/wheel/installed MPIRUN=$(MPIRUN) $(PEERS_PYTHON) -B tests/bench/targets.py $(BUILD)/bin $(ROWS)
 
 $(BUILD)/bin/benchmarks: $(BENCH_CALLS) $(COMMON) $(NO_CUDA)
 	$(call step,link) $(LINK) $(LIBS) -lbenchmark_main -lbenchmark

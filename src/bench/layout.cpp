@@ -83,8 +83,8 @@ std::string layout_row(const PerfRow& row) {
     }
     if (row.tflops) text += fmt::format("# {:.3g} TFLOP/s for each rank\n", *row.tflops);
     if (!row.speed_up) return text;
-    return text + fmt::format("# {}: speed-up {:.2f}x over the plain all-reduce, error {}\n", row.format, *row.speed_up,
-                              row.rel_l2 ? fmt::format("rel_l2 {:.2e}", *row.rel_l2) : "not measured");
+    return text + fmt::format("# {}: speed-up {:.2f}x over the plain {}, error {}\n", row.format, *row.speed_up,
+                              row.plain, row.rel_l2 ? fmt::format("rel_l2 {:.2e}", *row.rel_l2) : "not measured");
 }
 
 std::string layout_pairs(const std::vector<PairResult>& pairs, int ranks, int64_t bytes) {

@@ -1,5 +1,6 @@
 // The sweep of an operator. Each size is a case, judged as `run` judges it.
 #include <algorithm>
+#include <boost/algorithm/string/replace.hpp>
 
 #include "bench/measure.h"
 #include "bench/sweep.h"
@@ -15,13 +16,18 @@ class OperatorSweep {
         : bench_(bench), options_(bench.options), control_(bench.control), op_(swept_operator(options_)) {}
 
     void measure(const Plan& plan) {
-        const int64_t count = elements(plan.op().inputs(control_.rank()).front().shape);
+        const int64_t given = elements(plan.op().inputs(control_.rank()).front().shape);
+        const int64_t count =
+            op_.plain.empty() ? given : std::max(given, elements(plan.outputs(control_.rank()).front().shape));
         PerfRow row{.size = count * size_of(plan.dtype()),
                     .count = count,
                     .type = bench_name(plan.dtype()),
-                    .redop = op_.sums ? "sum" : "none",
+                    .redop = !op_.sums                                   ? "none"
+                             : plan.resolved().find("reduce") != nullptr ? plan.resolved().find("reduce")->text
+                                                                         : "sum",
                     .root = -1,
-                    .format = plan.format()};
+                    .format = plan.format(),
+                    .plain = boost::replace_all_copy(op_.plain, "_", "-")};
         bench_.begin_row(fmt::format("{} of {} bytes of {}", options_.name, row.size, row.type));
         const Timed own = time_operator(plan, row.size);
         const std::vector<Timing> timings = bench_.gather(own.timing);
@@ -75,7 +81,7 @@ class OperatorSweep {
         return own;
     }
 
-    // The time of the library's own all-reduce in the same type, measured once for all formats. Over MPI it uses host
+    // The time of the library's own collective in the same type, measured once for all formats. Over MPI it uses host
     // memory.
     double plain_time(DType dtype, int64_t count) {
         const auto [entry, is_new] = plain_times_.try_emplace({dtype, count}, 0);
@@ -92,7 +98,10 @@ class OperatorSweep {
                                        false);
             PlantedFault none;
             own = measure_collective({plain, buffers, *collectives, group, control_.rank(), control_.size(), none},
-                                     {.dtype = dtype, .count = count}, options_.seed);
+                                     {.kind = plain.type->kind,
+                                      .dtype = dtype,
+                                      .count = plain.type->count_for(count * size_of(dtype), dtype, control_.size())},
+                                     options_.seed);
         });
         // A user would choose the faster of out of place and in place, so that one is the baseline.
         std::array<double, 2> times{};

@@ -12,6 +12,12 @@ SweptOperator::Rows matrix_rows(Keys& given, int64_t count, int /*ranks*/) {
     return {"bs", hidden, {fmt::format("hidden={}", hidden)}};
 }
 
+SweptOperator::Rows shared_rows(Keys& given, int64_t count, int ranks) {
+    SweptOperator::Rows rows = matrix_rows(given, count / ranks, ranks);
+    rows.multiple = ranks;
+    return rows;
+}
+
 SweptOperator::Rows exchanged_tokens(Keys& given, int64_t /*count*/, int ranks) {
     return {"shard_len", given.integer("heads", int64_t{2} * ranks, 1) * given.integer("head_dim", 64, 1)};
 }
@@ -26,7 +32,9 @@ SweptOperator::Rows ring_tokens(Keys& given, int64_t /*count*/, int /*ranks*/) {
 }
 
 Names formats_of(const SweptOperator& op, Keys& given) {
-    if (op.plain.empty() || given.has("format")) return {""};
+    if (op.plain.empty() || given.has("format") || given.has("quantizer")) return {""};
+    if (given.has("ties")) return {"int8", "int4"};
+    if (parse_dtype(given.word("scale_type")) == DType::Fp8E4M3) return {"fp4_e2m1"};
     Names formats = {"fp8_e4m3", "fp8_e5m2", "fp4_e2m1"};
     if (parse_dtype(given.word("scale_type")) != DType::Fp8E8M0) formats.insert(formats.begin(), {"int8", "int4"});
     return formats;
@@ -39,6 +47,9 @@ const std::vector<SweptOperator>& swept_operators() {
     // An exchange is two all-to-alls, there and back.
     static const std::vector<SweptOperator> kAll = {
         {.name = "quant_allreduce", .rows = matrix_rows, .sums = true, .factor = Twice, .plain = "all_reduce"},
+        {.name = "quant_reduce_scatter", .rows = shared_rows, .sums = true, .factor = Once, .plain = "reduce_scatter"},
+        {.name = "quant_allgather", .rows = shared_rows, .factor = Once, .plain = "all_gather"},
+        {.name = "allreduce_rmsnorm", .rows = matrix_rows, .default_type = "bfloat16", .sums = true, .factor = Twice},
         {.name = "ulysses_exchange", .rows = exchanged_tokens, .factor = Twice},
         {.name = "ring_attention", .rows = ring_tokens, .default_type = "bfloat16"}};
     return kAll;
@@ -58,7 +69,7 @@ std::vector<Plan> swept_plans(const BenchOptions& options, int ranks) {
     const SweptOperator& op = swept_operator(options);
     const Value settings = read_settings(options.settings);
     Keys given(settings, "bench");
-    for (const char* key : {"dtype", "ranks", "bs", "seq_len", "shard_len", "shards"}) {
+    for (const char* key : {"dtype", "ranks", "bs", "seq_len", "shard_len", "shards", "shares"}) {
         if (given.has(key)) bad_input("--set {}: bench chooses that from -d, the sizes and the job", key);
     }
     std::vector<Plan> plans;

@@ -30,7 +30,8 @@ const std::vector<SweptOperator>& swept_operators();
 const SweptOperator& swept_operator(const BenchOptions& options);
 Names swept_names();
 
-// A size is that of a rank's input, cut down to whole rows or tokens. A size that holds no whole one is left out.
+// A size is that of a rank's input, or of an all-gather's output, cut down to whole rows or tokens. A size that holds
+// no whole one is left out.
 std::vector<Plan> swept_plans(const BenchOptions& options, int ranks);
 
 }  // namespace rankcheck

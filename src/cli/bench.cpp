@@ -98,7 +98,9 @@ void read_kinds(const Options& options, BenchOptions& bench, int ranks) {
     Names ops = reduction_names();
     ops.emplace_back("all");
     const size_t op = options.choice("op", ops);
-    if (bench.name == "quant_allreduce" && op != 0) bad_input("-o: quant_allreduce only sums");
+    if (bench.type == nullptr && swept_operator(bench).sums && op != 0) {
+        bad_input("-o: {} only sums; for the mean, pass --set reduce=avg", bench.name);
+    }
     bench.ops = {Reduction::Sum};
     if (bench.type != nullptr && bench.type->reduces) {
         bench.ops.clear();

@@ -7,7 +7,9 @@
 #include <tuple>
 
 #include "comm/thread_ranks.h"
+#include "commands/format_study.h"
 #include "core/csv.h"
+#include "core/rank_pattern.h"
 #include "io/file.h"
 #include "io/out_folder.h"
 #include "io/thresholds_file.h"
@@ -191,24 +193,9 @@ void print_family(const std::vector<Names>& rows) {
     }
 }
 
-}  // namespace
-
-void compare_thresholds(const ThresholdsOptions& options) {
-    const ThresholdTable table = load_thresholds(options.thresholds);
-    const std::vector<Plan> plans = plan_cases(options.selection, std::nullopt, options.ranks);
-    warn_of_unused_limits(table, plans);
-    for (const Plan& plan : plans) {
-        const auto bytes = static_cast<double>(plan.footprint(0).host + plan.footprint(0).device) * plan.ranks();
-        require_host_memory(plan, bytes, bytes, plan.ranks());
-        for (int rank = 0; rank < plan.ranks(); ++rank) {
-            for (const std::string& note : plan.check_inputs(rank)) {
-                if (rank == 0) fmt::print(stderr, "warning: {}\n", printable(note));
-            }
-        }
-    }
+void compare_rules(const std::vector<Plan>& plans, const ThresholdTable& table, uint64_t seed,
+                   const std::string& folder) {
     std::string csv = csv_line(Family::header());
-    const std::string folder = claim_out_folder(options.out, "thresholds.csv", csv);
-
     std::string toml =
         "# For --thresholds. First CANN's table, then limits with 4 times the worst right result's error.\n";
     fmt::print("CANN's table:\n");
@@ -223,7 +210,7 @@ void compare_thresholds(const ThresholdsOptions& options) {
     std::map<std::tuple<std::string, DType, std::string>, Family> families;
     for (const Plan& plan : plans) {
         families.try_emplace({plan.type().name, plan.dtype(), plan.format()}, plan, table)
-            .first->second.add(run_variants_in_threads(plan, options.seed, table));
+            .first->second.add(run_variants_in_threads(plan, seed, table));
     }
     std::string by_profile =
         csv_line({"op", "dtype", "format", "like", "mae", "max_ae", "rel_mae", "cos_sim", "recommended"});
@@ -241,6 +228,50 @@ void compare_thresholds(const ThresholdsOptions& options) {
     write_text(folder + "/profiles.csv", by_profile);
     write_text(folder + "/thresholds.toml", toml);
     fmt::print("\nWrote {0}/thresholds.csv, {0}/profiles.csv, and {0}/thresholds.toml for --thresholds\n",
+               printable(folder));
+}
+
+// Captured tensors bring their own rank count.
+std::vector<Plan> plans_for(const ThresholdsOptions& options) {
+    constexpr int kUsualRanks = 4;
+    const auto is_captured = [](const Case& each) {
+        return std::ranges::any_of(each.inputs.items, [](const Value& input) { return has_rank_place(input.text); });
+    };
+    const bool captured = std::ranges::all_of(select_cases(options.selection), is_captured);
+    std::vector<Plan> plans =
+        plan_cases(options.selection, std::nullopt, options.ranks || captured ? options.ranks : kUsualRanks);
+    for (const Plan& plan : plans) {
+        const auto bytes = static_cast<double>(plan.footprint(0).host + plan.footprint(0).device) * plan.ranks();
+        require_host_memory(plan, bytes, bytes, plan.ranks());
+        for (int rank = 0; rank < plan.ranks(); ++rank) {
+            for (const std::string& note : plan.check_inputs(rank)) {
+                if (rank == 0) fmt::print(stderr, "warning: {}\n", printable(note));
+            }
+        }
+    }
+    return plans;
+}
+
+}  // namespace
+
+void compare_thresholds(const ThresholdsOptions& options) {
+    const ThresholdTable table = load_thresholds(options.thresholds);
+    const std::vector<Plan> plans = plans_for(options);
+    warn_of_unused_limits(table, plans);
+    const std::vector<FormatStudy> studies = study_formats(plans, options.rank_counts, options.seed);
+    if (studies.empty() && (options.only_formats || !options.rank_counts.empty())) {
+        bad_input("{}: no selected case has a format to choose; select a collective whose input is not prequantized",
+                  options.only_formats ? "--formats" : "--rank-counts");
+    }
+    const std::string folder = options.only_formats
+                                   ? claim_out_folder(options.out, "formats.csv", formats_csv({}))
+                                   : claim_out_folder(options.out, "thresholds.csv", csv_line(Family::header()));
+    if (!options.only_formats) compare_rules(plans, table, options.seed, folder);
+    if (studies.empty()) return;
+    for (size_t i = 0; options.only_formats && i < studies.size(); ++i) fmt::print("{}", formats_text(studies[i]));
+    write_text(folder + "/formats.csv", formats_csv(studies));
+    write_text(folder + "/formats.html", formats_page(studies));
+    fmt::print("\nWrote {0}/formats.csv and {0}/formats.html: each format's error against its bytes\n",
                printable(folder));
 }
 

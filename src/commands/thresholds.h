@@ -7,13 +7,15 @@ namespace rankcheck {
 
 struct ThresholdsOptions {
     Selection selection;
-    int ranks = 4;  // threads of this process, on the CPU backend
+    std::optional<int> ranks;  // threads of this process, on the CPU backend
     uint64_t seed = 1;
     std::string thresholds;  // to compare in place of CANN's
     std::string out;
+    bool only_formats = false;
+    std::vector<int> rank_counts;  // on which the formats are compared
 };
 
-// Prints the comparison, and writes thresholds.csv and thresholds.toml.
+// Prints and writes the comparison of pass rules, and for collectives that of wire formats.
 void compare_thresholds(const ThresholdsOptions& options);
 
 }  // namespace rankcheck

@@ -17,15 +17,15 @@ NamedQuantizer deepspeed(int bits) {
             "DeepSpeed edaa7221, the symmetric form in quantization_utils.h"};
 }
 
-Codec codec_of(const Value& table) {
-    Keys keys(table, "a known quantizer");
-    return CodecReader(keys, DType::Int8).read();
-}
-
 }  // namespace
 
 Value NamedQuantizer::table() const {
     return parse_setting("{" + keys + "}", name);
+}
+
+Codec NamedQuantizer::codec() const {
+    Keys given(table(), name);
+    return CodecReader(given, DType::Int8).read();
 }
 
 const std::vector<NamedQuantizer>& named_quantizers() {
@@ -67,7 +67,7 @@ std::vector<std::pair<std::string, Codec>> rival_codecs(const Codec& codec) {
         if (other != codec && !known && info(other.format).bits == info(codec.format).bits)
             rivals.emplace_back(text, other);
     };
-    const auto offer_keys = [&](const std::string& keys) { offer(keys, codec_of(NamedQuantizer{"", keys}.table())); };
+    const auto offer_keys = [&](const std::string& keys) { offer(keys, NamedQuantizer{"", keys}.codec()); };
     const std::string format = fmt::format(R"(format = "{}")", name_of(codec.format));
     const bool mx = codec.scale_type == DType::Fp8E8M0;
     const Names rules = {"floor", "rceil", "even", "ceil"};
@@ -76,7 +76,7 @@ std::vector<std::pair<std::string, Codec>> rival_codecs(const Codec& codec) {
               {codec.format, DType::Fp8E8M0, mx ? codec.group : 32, {static_cast<ScaleRule::Rounding>(i)}});
     }
     for (const NamedQuantizer& each : named_quantizers()) {
-        Codec other = codec_of(each.table());
+        Codec other = each.codec();
         offer(fmt::format(R"(quantizer = "{}")", each.name), other);
         if (other.rule.scope != ScaleRule::Scope::Group) continue;
         other.group = codec.group;

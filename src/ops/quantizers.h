@@ -11,6 +11,7 @@ struct NamedQuantizer {
     std::string source;
 
     Value table() const;
+    Codec codec() const;
 };
 
 const std::vector<NamedQuantizer>& named_quantizers();

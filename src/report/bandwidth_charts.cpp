@@ -129,7 +129,7 @@ std::string format_table(const std::vector<Series>& all) {
             table_row({row.format, row.type, byte_size(static_cast<double>(row.size)),
                        fmt::format("{:.2f}×", *row.speed_up), row.rel_l2 ? fmt::format("{:.2e}", *row.rel_l2) : "-"});
     }
-    return html_table({"Format", "Of", "At", "Speed-up over the plain all-reduce", "Error (rel_l2)"}, rows);
+    return html_table({"Format", "Of", "At", "Speed-up over the plain collective", "Error (rel_l2)"}, rows);
 }
 
 std::string pair_matrix(const std::vector<PairResult>& pairs, size_t ranks) {

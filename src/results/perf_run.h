@@ -65,9 +65,10 @@ struct PerfRow {
     std::optional<PerfHalf> out_of_place;
     std::optional<PerfHalf> in_place;
 
-    // From `bench quant_allreduce` only.
+    // From `bench` of a quantized collective only.
     std::string format;
-    std::optional<double> speed_up;  // over the plain all-reduce
+    std::string plain;               // the library's collective that it was timed beside; only printed
+    std::optional<double> speed_up;  // over that
     std::optional<double> rel_l2;
 
     std::optional<double> tflops;  // of the mean rank, from `bench` of an operator that computes

@@ -173,6 +173,14 @@ class Programs:
             run(MPIRUN, "-n", 2, *command, "--out", out)
             return json.loads((Path(out) / "bench.json").read_text())["results"][0]["out_of_place"]["time"] / 1e6
 
+    def large_all_reduce(self):
+        """The seconds of a whole run on 2 ranks, and the MiB that a rank takes beyond the operator's buffers."""
+        buffers = 2 * 1024 + 3 * 256 * (1 + 4 / 128)  # x and out, and three copies of the codes and scales
+        with tempfile.TemporaryDirectory() as out:
+            case = ("models", "--only=allreduce-1GiB-int8", "--keep=none", "--backend=cpu", "--out", out)
+            seconds, peak, _ = with_peak_memory(MPIRUN, "-n", 2, self.rankcheck, "run", *case)
+        return seconds, peak - buffers
+
     @functools.cache
     def bare_all_reduce(self):
         """The mean seconds of a call, by its form."""

@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+import network
 import perflog_speed
 import python_speed
 from made_up_fleet import store_cluster
@@ -135,6 +136,19 @@ def int8_all_reduce(programs):
     yield Line("int8 all-reduce of 64 MiB", seconds, form, peer, "1.5x", 1.5)
 
 
+def int8_over_network(_):
+    for between_hosts, gbit in itertools.product((True, False), (4, 16)):
+        seconds, peer = network.all_reduce_seconds(gbit, between_hosts)
+        work = f"int8 all-reduce of 32 MiB, {'two hosts' if between_hosts else 'loopback'} at {gbit} Gbit/s"
+        yield Line(work, seconds, "MPI_Allreduce", peer, *(("3.8x", 3.8) if gbit == 4 else ()))
+
+
+def large_all_reduce(programs):
+    seconds, beyond = programs.large_all_reduce()
+    memory = (f"{beyond:.0f} MiB beyond its buffers", "1 GiB", "met" if beyond <= 1024 else "MISSED")
+    yield table_row("`run` of 1 GiB in int8", f"{seconds:.3g} s", "", "", *memory)
+
+
 def all_reduce(programs):
     seconds = min(several(lambda: programs.sweep("all_reduce")))
     peer = programs.bare_all_reduce()["MPI_Allreduce"]
@@ -184,7 +198,9 @@ ROWS = {
         attention,
         attention_shapes,
         int8_all_reduce,
+        int8_over_network,
         all_reduce,
+        large_all_reduce,
         cdist,
         perflog,
         fleet,
