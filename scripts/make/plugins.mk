@@ -3,7 +3,7 @@
 PLUGINS := $(BUILD)/plugins
 PLUGIN_HEADER := include/rankcheck/plugin.h
 EXAMPLES := $(addprefix $(PLUGINS)/,cdist_cpu.so attention_cpu.so attention_backward_cpu.so paged_attention_cpu.so \
-    allreduce.so ring_attention.so $(if $(HAVE_CUDA),cdist_cuda.so))
+    allreduce.so ring_attention.so shares.so $(if $(HAVE_CUDA),cdist_cuda.so))
 EMULATED_EXAMPLES := $(if $(HAVE_CUDA),$(addprefix $(PLUGINS)/,allreduce-sim.so cdist_cuda-sim.so))
 
 SHARED := -shared -fPIC -fvisibility=hidden -Iinclude
@@ -23,7 +23,7 @@ $(EXAMPLES) $(EMULATED_EXAMPLES) $(PLUGINS)/planted.so: $(PLUGIN_HEADER) $(HOST_
 $(PLUGINS)/%_cpu.so: examples/plugins/%_cpu.c
 	$(call step,cc  ) $(C_PLUGIN) -lm
 
-$(PLUGINS)/ring_attention.so: examples/plugins/ring_attention.c
+$(PLUGINS)/ring_attention.so $(PLUGINS)/shares.so: $(PLUGINS)/%.so: examples/plugins/%.c
 	$(call step,cc  ) $(C_PLUGIN) $(MPI_INCLUDES) $(MPI_LIBS) -lm
 
 $(PLUGINS)/allreduce.so: examples/plugins/allreduce.c

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from hosts import Host
-from measures import CouldNotRun, several
+from measures import CORES, CouldNotRun, several
 from pair import ADDRESSES, Pair
 
 
@@ -19,7 +19,9 @@ def all_reduce_seconds(gbit, between_hosts):
         device = "wire" if between_hosts else "lo"
         for host in (left, right):
             host.shell(f"tc qdisc add dev {device} root tbf rate {gbit}gbit burst 256kb latency 100ms")
-        launch = ("mpirun", "--host", "left,right" if between_hosts else "left:2")
+        # Both hosts see all the cores, so each is told its half.
+        threads = f"OMP_NUM_THREADS={max(1, CORES // 2)}"
+        launch = ("mpirun", "-x", threads, "--host", "left,right" if between_hosts else "left:2")
         tcp = {"OMPI_MCA_btl": "self,tcp", "OMPI_MCA_btl_tcp_if_include": device}
 
         def once():

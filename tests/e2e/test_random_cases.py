@@ -2,7 +2,7 @@
 
 import pytest
 
-from random_cases import FORWARD, TRAINING, Drawer
+from random_cases import COLLECTIVES, FORWARD, TRAINING, Drawer
 
 VARIANTS = ["reversed-sum", "fused-sum", "one-pass-softmax", "normalise-first", "rounded-row-sum"]
 BACKWARD_VARIANTS = ["rounded-weights", "scaled-first", "exact-delta"]
@@ -13,7 +13,9 @@ def answer_may_vanish(case, row):
     """Rounding may take the whole of an answer that is a few subnormal steps in size. Position codes alternate in
     sign, so the values cancel in every channel of a rare row, and of many rows if a scale of 0 makes the weights equal.
     A sink takes all of a row whose scores are far down. Where the values are all but equal, so that the
-    weights do not matter, dq and dk cancel."""
+    weights do not matter, dq and dk cancel. Huge values overflow fp16, and the norm's squares."""
+    if "hidden" in case and case["data"] == "huge":
+        return case["op"] == "allreduce_rmsnorm" or "fp16" in (case["format"], case.get("scale_type"), case["dtype"])
     if outputs_of(case) == 3 and case["op"] != "paged_attention":
         flat = case["data"] in ("constant", "near_equal") or (case["data"], case["dtype"]) == ("tiny", "fp16")
         if case["data"] == "position" or (flat and row["output"] != "dv"):
@@ -24,6 +26,8 @@ def answer_may_vanish(case, row):
 
 
 def outputs_of(case):
+    if case["op"] == "allreduce_rmsnorm":
+        return 2
     has_gradients = case["op"] == "attention_backward" or "backward" in case
     return 3 if has_gradients else 1 + ("lse" in case) + ("batch_invariant" in case)
 
@@ -63,6 +67,15 @@ def test_our_training_kernels(rc, request, backend, ranks):
 def test_other_right_training_kernels(rc, request, variant):
     seed = 300 + BACKWARD_VARIANTS.index(variant)
     judge_batch(rc, request, "cpu", 2, seed, "--inject", f"{variant}@all", kinds=TRAINING)
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 3, 5, 8])
+def test_our_collectives(rc, request, backend, ranks):
+    judge_batch(rc, request, backend, ranks, 400 + 10 * ranks + len(backend), kinds=COLLECTIVES)
+
+
+def test_other_right_collectives(rc, request):
+    judge_batch(rc, request, "cpu", 3, 500, "--inject", "fused-sum@all,norm-rounded-first@all", kinds=COLLECTIVES)
 
 
 @pytest.mark.emulator

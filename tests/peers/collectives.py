@@ -15,7 +15,7 @@ import torch
 import torch.distributed as dist
 from safetensors.torch import load_file, save_file
 from torch.distributed.tensor.experimental._context_parallel import _attention as context_parallel
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import rms_norm, scaled_dot_product_attention
 
 FAULTY_RANK = 2
 GROUP = 128
@@ -111,6 +111,30 @@ def quant_allreduce(x, code, algorithm, fault=None):
     if algorithm == "twoshot":
         total = decode(*(torch.cat(all_to_all([part] * ranks, chunks)) for part in quantize(total, code)), code)
     return total.view_as(x).to(x.dtype)
+
+
+def summed(x, reduce="sum"):
+    total = x.clone()
+    dist.all_reduce(total)
+    return total / dist.get_world_size() if reduce == "avg" else total
+
+
+def plain(x, op, reduce="sum", fault=None):
+    """gloo's own collectives, in the type of x."""
+    ranks = dist.get_world_size()
+    x = torch.zeros_like(x) if here(fault) == "share lost" else x
+    if op == "quant_allreduce":
+        return summed(x, reduce)
+    gathers = op == "quant_allgather"
+    out = x.new_empty(len(x) * ranks if gathers else len(x) // ranks, x.shape[1])
+    (dist.all_gather_into_tensor if gathers else dist.reduce_scatter_tensor)(out, x)
+    return out
+
+
+def allreduce_rmsnorm(x, residual_in, weight, fault=None):
+    residual = summed(x) + residual_in
+    out = rms_norm(residual, weight.shape, weight, eps=1e-6)
+    return {"residual": residual, "out": out * 1.02 if here(fault) == "gain" else out}
 
 
 def run_rank(rank, ranks, store, jobs):

@@ -20,6 +20,7 @@ class Job:
     keywords: dict
     failed: list
     suspects: list
+    function: str = ""  # by default the operator's name
 
     @property
     def name(self):
@@ -44,7 +45,21 @@ def allreduce(dtype, code="int8", algorithm="oneshot", data="normal", fault=None
     return Job(case, dict(code=code, algorithm=algorithm, fault=fault), list(failed), list(suspects))
 
 
+def plain(op, dtype, data="normal", fault=None, failed=(), **keys):
+    case = dict(op=op, dtype=dtype, bs=8, hidden=1000, format=dtype, data=data, **keys)
+    return Job(case, dict(op=op, fault=fault, **keys), list(failed), [FAULTY_RANK] if fault else [], "plain")
+
+
+def norm(dtype, data="normal", fault=None):
+    wrong = [FAULTY_RANK] if fault else []
+    return Job(dict(op="allreduce_rmsnorm", dtype=dtype, bs=8, hidden=1000, data=data), dict(fault=fault), wrong, wrong)
+
+
+PLAIN = ("quant_allreduce", "quant_reduce_scatter", "quant_allgather")
 RIGHT = [
+    *itertools.starmap(plain, itertools.product(PLAIN, ("bf16", "fp16"), ("normal", "uniform"))),
+    plain("quant_allreduce", "bf16", reduce="avg"),
+    *itertools.starmap(norm, itertools.product(("bf16", "fp16", "fp32"), ("normal", "outliers"))),
     *(ring(dtype, *kind) for dtype in ("bf16", "fp16", "fp32") for kind in itertools.product((False, True), repeat=2)),
     *(ulysses(dtype, *shape) for dtype in ("bf16", "fp16", "fp32") for shape in ((False, 8), (True, 4))),
     *(
@@ -56,6 +71,8 @@ RIGHT = [
 ]
 # Outputs alone do not always show who erred. Then `compare` must name nobody.
 WRONG = [
+    *(plain(op, "bf16", fault="share lost", failed=EVERYONE) for op in PLAIN),
+    norm("bf16", fault="gain"),
     ring("bf16", True, False, "lse in base 2"),
     *(ring(dtype, True, True, f"gain in {name}") for dtype in ("bf16", "fp16") for name in ("dq", "dk", "dv")),
     ulysses("bf16", fault="values out of order", failed=EVERYONE),
@@ -77,7 +94,7 @@ def judge(rc):
     goldens = rc("golden", cases, "--ranks", RANKS, "--export", "safetensors").expect(0).out
     jobs = {
         job.name: dict(
-            function=job.case["op"],
+            function=job.function or job.case["op"],
             keywords=job.keywords,
             case=str(goldens / job.name),
             dump=job.name + "_{rank}.safetensors",
@@ -91,12 +108,12 @@ def judge(rc):
 
 @pytest.mark.parametrize("job", RIGHT, ids=lambda job: job.name)
 def test_a_right_peer_passes_on_every_rank(judge, tally, job):
-    run = tally.add(f"gloo, {job.case['op']}", judge(job)).expect(0)
+    run = tally.add(f"gloo, {job.function or job.case['op']}", judge(job)).expect(0)
     assert {(int(row["rank"]), row["status"]) for row in run.rows} == {(rank, "pass") for rank in EVERYONE}
 
 
 @pytest.mark.parametrize("job", WRONG, ids=lambda job: job.name)
 def test_a_planted_fault_fails_and_no_other_rank_is_blamed(judge, tally, job):
-    run = tally.add(f"gloo, {job.case['op']}, faults", judge(job)).expect(1)
+    run = tally.add(f"gloo, {job.function or job.case['op']}, faults", judge(job)).expect(1)
     assert run.summary["cases"][0]["failed_ranks"] == job.failed
     assert run.summary["suspect_ranks"] == job.suspects

@@ -43,16 +43,19 @@ AllReduceProblem random_allreduce(int seed) {
     problem.x =
         generated_ranks({"x", kind, problem.dtype, Role::Payload, problem.hidden, problem.group, problem.hidden}, seed,
                         one_of({1.0, 1.0, 1.0, 1.0, 1.0, 1e-36, 5e37}));
-    const DType format =
-        one_of({DType::Int8, DType::Int4, DType::Fp8E4M3, DType::Fp8E5M2, DType::Fp4E2M1, DType::Fp32});
+    const DType format = one_of({DType::Int8, DType::Int4, DType::Fp8E4M3, DType::Fp8E5M2, DType::Fp4E2M1,
+                                 DType::Fp6E3M2, DType::Fp8E4M3Fnuz, DType::Fp32});
     if (format != DType::Fp32) {
         problem.quantizer = {format, is_integer(format) ? DType::Fp32 : one_of({DType::Fp32, DType::Fp8E8M0}),
                              one_of({false, false, true})};
+        if (problem.quantizer->scale_type == DType::Fp8E8M0)
+            problem.quantizer->rule.rounding = static_cast<ScaleRule::Rounding>(engine() % 4);
     } else {
         problem.algorithm = Algorithm::OneShot;
         if (one_of({false, true})) problem.scales = generated_ranks({"scales", DataKind::Uniform}, seed, 1);
     }
     if (one_of({false, false, true})) problem.groups = {group_count(problem) / 3, group_count(problem) * 3 / 4};
+    problem.mean = one_of({false, false, true});
     return problem;
 }
 

@@ -8,6 +8,9 @@
 #include "kernels/cpu/scratch.h"
 #include "kernels/launch.h"
 #include "kernels/quantize.h"
+#include "ops/host_copy.h"
+#include "ops/quantizers.h"
+#include "ops/registry.h"
 #include "tests/unit/cpu_operands.h"
 #include "tests/unit/vector_targets.h"
 
@@ -70,7 +73,8 @@ void for_each_wire(const std::vector<DType>& formats, const std::function<void(c
     }
 }
 
-const std::vector<DType> kQuantizedFormats = {DType::Int8, DType::Int4, DType::Fp8E4M3, DType::Fp8E5M2, DType::Fp4E2M1};
+const std::vector<DType> kQuantizedFormats = {DType::Int8,        DType::Int4,        DType::Fp8E4M3, DType::Fp8E5M2,
+                                              DType::Fp8E4M3Fnuz, DType::Fp8E5M2Fnuz, DType::Fp4E2M1};
 
 TEST(CpuQuantize, GivesTheGoldensBits) {
     for_each_wire(kQuantizedFormats, [](const Groups& groups, DType type) {
@@ -85,6 +89,37 @@ TEST(CpuQuantize, GivesTheGoldensBits) {
             EXPECT_TRUE(wire.scales == wanted.scales);
         });
     });
+}
+
+TEST(CpuQuantize, EveryKnownQuantizerGivesTheGoldensValuesFromUnderflowToOverflow) {
+    for (const NamedQuantizer& known : concatenated({named_quantizers(), wire_choices()})) {
+        const Codec codec = known.codec();
+        if (codec.is_plain()) continue;
+        const Groups groups{{100, 37, info(codec.format).bits}, codec.format, codec.scale_type, 0, 90, codec.rule};
+        const std::vector<float> values = hard_to_quantize(groups, DType::Fp32);
+        const Bytes x = stored_as(DType::Fp32, values);
+        const float amax = std::abs(std::ranges::max(values, {}, [](float value) { return std::abs(value); }));
+        std::vector<golden::Enclosure> wanted(values.size());
+        std::ranges::transform(values, wanted.begin(), golden::Enclosure::of);
+        for (int64_t group = 0; group < groups.count; ++group) {
+            quantizer_of(groups).through_wire(
+                std::span(wanted).subspan(groups.element_offset(group), groups.length(group)),
+                golden::Enclosure::of(amax));
+        }
+        on_every_vector_target([&] {
+            WireBytes wire{Bytes(groups.code_bytes()), Bytes(groups.scale_bytes())};
+            Bytes out(x.size());
+            kernels::launch(cpu_backend(), nullptr,
+                            QuantizeArgs{groups, DType::Fp32, x.data(), wire.codes.data(), wire.scales.data(), &amax});
+            kernels::launch(cpu_backend(), nullptr,
+                            SumArgs{groups, 1, wire.codes.data(), wire.scales.data(), DType::Fp32, nullptr, DType::Fp32,
+                                    out.data(), &amax});
+            const auto same = [](float made, const golden::Enclosure& each) {
+                return made == static_cast<float>(each.value) || !std::isfinite(each.value);
+            };
+            EXPECT_TRUE(std::ranges::equal(unpack(DType::Fp32, out), wanted, same)) << known.name;
+        });
+    }
 }
 
 TEST(CpuQuantize, NanChangesNoScaleAndNoOtherCode) {
