@@ -43,8 +43,8 @@ enum rankcheck_dtype {
     RANKCHECK_FP6_E3M2 = 16
 };
 
-/* 4-bit codes have no strides. Each row is cut into runs of the key "group", the last perhaps shorter. The runs follow
- * each other, each starts on a byte, and the low half of a byte is filled first. */
+/* Codes of 4 and 6 bits have no strides. Each row is cut into runs of the key "group", the last perhaps shorter. The
+ * runs follow each other, each starts on a byte, and a byte is filled from its low end. */
 typedef struct rankcheck_tensor {
     const char* name;
     int32_t dtype; /* a rankcheck_dtype */

@@ -85,9 +85,9 @@ def test_check_gpu_fails_if_the_program_does(rc, bundle):
 
 
 def test_the_operator_page_has_every_key_and_its_examples_run(rc):
-    names = ("operators", "paged-attention", "ring-attention", "gradients")
+    names = ("operators", "collectives", "quantizers", "paged-attention", "ring-attention", "gradients")
     page = "".join((ROOT / "docs" / f"{name}.md").read_text() for name in names)
     keys = re.findall(r"^    (\w+) ", rc("list", out=None).expect(0).stdout, re.MULTILINE)
     assert [key for key in keys if f"`{key}`" not in page + (ROOT / "docs" / "cases.md").read_text()] == []
     (rc.folder / "examples.toml").write_text("".join(re.findall(r"```toml\n(.*?)```", page, re.DOTALL)))
-    assert len(set(rc.on("cpu", "run", "examples.toml", ranks=4).expect(0).column("op"))) == 8
+    assert len(set(rc.on("cpu", "run", "examples.toml", ranks=4).expect(0).column("op"))) == 11

@@ -42,7 +42,7 @@ SumArgs sum(DType format, DType scale_type = DType::Fp32, DType addend = DType::
 }
 
 TEST(UnknownTypes, OfCodes) {
-    expect_refusal(quantize(DType::Fp8E4M3Fnuz), "no kernel handles codes of " + name_of(DType::Fp8E4M3Fnuz));
+    expect_refusal(quantize(DType::Fp8E8M0), "no kernel handles codes of " + name_of(DType::Fp8E8M0));
     expect_refusal(quantize(DType::HiFloat8), "no kernel handles codes of hifloat8");
     expect_refusal(sum(DType::Uint8), "no kernel handles codes of uint8");
     expect_refusal(sum(DType::Int4), "no kernel takes 8-bit codes of int4");
@@ -50,7 +50,7 @@ TEST(UnknownTypes, OfCodes) {
 
 TEST(UnknownTypes, OfScales) {
     expect_refusal(quantize(DType::Int8, DType::Fp8E4M3), "no kernel takes scales of fp8_e4m3");
-    expect_refusal(sum(DType::Int8, DType::Fp16), "no kernel takes scales of fp16");
+    expect_refusal(sum(DType::Int8, DType::Fp8E5M2), "no kernel takes scales of fp8_e5m2");
 }
 
 TEST(UnknownTypes, OfElements) {
