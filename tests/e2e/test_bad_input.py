@@ -36,7 +36,7 @@ BAD_KEYS = [
     (ATTENTION | {"heads": 1, "sweep": {"heads": [2]}}, "give it once"),
     (ATTENTION | {"inputs": {"q": "q.npy"}}, "have q but not k"),
     (ALLREDUCE | {"format": "int3"}, "unknown format 'int3'"),
-    (ALLREDUCE | {"scale_type": "e8m0"}, "e8m0 needs format fp8"),
+    (ALLREDUCE | {"scale_type": "e8m0"}, "e8m0 needs an fp8, fp6 or fp4 format"),
     (ALLREDUCE | {"format": "hifloat8", "prequantized": False}, "needs prequantized = true"),
     (ALLREDUCE | {"prequantized": True, "algorithm": "ring"}, "must be oneshot"),
     (ALLREDUCE | {"bs": 10**12}, "cannot fit in memory"),

@@ -71,7 +71,7 @@ class TestAgainstACaseFolder:
             file["golden/bound"][3, 3] *= 2
         rc("compare", folder, actual).refused("rank1.h5 is damaged")
         with h5py.File(path, "r+") as file:
-            file.attrs["format_version"] = 3
+            file.attrs["format_version"] = 4
         rc("compare", folder, actual).refused("use a newer rankcheck")
         path.write_bytes(intact[: len(intact) // 2])
         rc("compare", folder, actual).refused("rank1.h5 is damaged, cut short")
