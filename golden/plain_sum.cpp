@@ -27,22 +27,26 @@ class AnyOrder {
     explicit AnyOrder(const PlainSumProblem& problem)
         : problem_(problem), format_(problem.format), ranks_(problem.ranks) {}
 
-    // `terms` are values of the format, and add up to `total`.
-    SumLimits of(std::span<const double> terms, double total) {
+    // `terms` are the `inputs` as values of the format, and add up to `total`.
+    SumLimits of(std::span<const double> inputs, std::span<const double> terms, double total) {
         // Where the output has the format, the judge takes out the last rounding as the output's own.
         const bool counts_last = problem_.dtype != format_;
         if (!std::isfinite(total)) return {HUGE_VAL};
         if (!problem_.mean) return of_sum(terms, counts_last);
-        // Each term may be multiplied by the rounded 1 / R, as in NCCL, or divided; or else the sum is.
+        // Each term may be multiplied by the rounded 1 / R, as in NCCL, or divided, before it has the format too; or
+        // else the sum is.
         SumLimits limits;
         const double inverse = round_to(format_, 1 / ranks_);
-        for (const double gain : {inverse, 1 / ranks_}) {
+        const auto allow_scaled = [&](std::span<const double> values, double gain, DType scaled_in) {
             double sum = 0;
             scaled_.clear();
-            for (const double term : terms) sum += scaled_.emplace_back(round_to(format_, term * gain));
+            for (const double value : values)
+                sum += scaled_.emplace_back(round_to(format_, round_to(scaled_in, value * gain)));
             limits.allow(of_sum(scaled_, counts_last).moved_by(sum - total / ranks_));
-            if (inverse == 1 / ranks_) break;
-        }
+        };
+        allow_scaled(terms, inverse, format_);
+        if (inverse != 1 / ranks_) allow_scaled(terms, 1 / ranks_, format_);
+        if (counts_last) allow_scaled(inputs, 1 / ranks_, problem_.dtype);
         const SumLimits whole = of_sum(terms, true);
         if (whole.bound == HUGE_VAL) return limits;
         const double size = (std::abs(total) + whole.bound) / ranks_;
@@ -114,15 +118,16 @@ void fill_stretch(const PlainSumProblem& problem, Range stretch, Expectation& re
     std::vector<double> sent(values.begin(), values.end());
     round_array(problem.format, sent, sent);
     AnyOrder any_order(problem);
+    std::vector<double> inputs(problem.ranks);
     std::vector<double> terms(problem.ranks);
     for (int64_t i = 0; i < stretch.size(); ++i) {
         double exact = 0;
         double total = 0;
         for (int rank = 0; rank < problem.ranks; ++rank) {
-            exact += values[rank * stretch.size() + i];
+            exact += inputs[rank] = values[rank * stretch.size() + i];
             total += terms[rank] = sent[rank * stretch.size() + i];
         }
-        const SumLimits limits = any_order.of(terms, total);
+        const SumLimits limits = any_order.of(inputs, terms, total);
         const int64_t at = stretch.begin + i;
         result.exact[at] = exact / divisor;
         result.model[at] = total / divisor;

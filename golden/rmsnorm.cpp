@@ -36,6 +36,13 @@ class NormedRow {
         }
     }
 
+    // The kernel may have gone on with any value that rounds to the stored one.
+    void take_stored_residual() {
+        for (int64_t at = first_; at < first_ + hidden_; ++at)
+            residual_.bound[at] = half_step_at(residual_.dtype, std::abs(residual_.exact[at]));
+        may_round_ = false;
+    }
+
     void normalise() {
         write_values(residual_.exact, out_.exact);
         if (!out_.model.empty()) write_values(residual_.model, out_.model);
@@ -46,7 +53,7 @@ class NormedRow {
         double variance = 0;
         for (int64_t i = 0, at = first_; i < hidden_; ++i, ++at) {
             const double size = std::abs(residual_.reference()[at]);
-            rounding[i] = rounding_near(out_.dtype, residual_.reference()[at], residual_.bound[at]);
+            if (may_round_) rounding[i] = rounding_near(out_.dtype, residual_.reference()[at], residual_.bound[at]);
             const auto of_square = [size](double error) { return error * (2 * size + error); };
             worst += of_square(residual_.bound[at] + rounding[i]);
             if (!has_noise_) continue;
@@ -104,6 +111,7 @@ class NormedRow {
     int64_t hidden_;
     int64_t first_;
     bool has_noise_;
+    bool may_round_ = true;  // the residual, beyond its bound
 };
 
 }  // namespace
@@ -116,6 +124,17 @@ RmsNormGolden rmsnorm(const RmsNormProblem& problem) {
         row.normalise();
     });
     return result;
+}
+
+Expectation rmsnorm_of_stored(const RmsNormProblem& problem) {
+    RmsNormGolden result{problem.sum, problem.sum};
+    result.residual.bound = result.out.bound = std::vector<double>(problem.sum.exact.size());
+    parallel_for(std::ssize(problem.sum.exact) / std::ssize(problem.weight), [&](int64_t index) {
+        NormedRow row(problem, index, result);
+        row.take_stored_residual();
+        row.normalise();
+    });
+    return std::move(result.out);
 }
 
 }  // namespace rankcheck::golden

@@ -23,4 +23,7 @@ struct RmsNormGolden {
 // The limits hold whether or not the sum, the new residual and the normalised value are rounded before their next use.
 RmsNormGolden rmsnorm(const RmsNormProblem& problem);
 
+// The same for `out` alone, where `sum.exact` is the new residual as the kernel stored it. `residual` is not read.
+Expectation rmsnorm_of_stored(const RmsNormProblem& problem);
+
 }  // namespace rankcheck::golden

@@ -19,7 +19,7 @@ std::string stored_values(const Tensor& tensor, DType stored) {
 std::string safetensors_of(const NamedTensors& tensors, int rank) {
     std::vector<StoredValues> stored;
     for (const auto& [name, by_rank] : tensors) {
-        const Tensor& tensor = by_rank.at(rank);
+        const Tensor& tensor = by_rank.at(by_rank.size() == 1 ? 0 : rank);  // one may stand for all
         const DType dtype = safetensors_holds(tensor.dtype) ? tensor.dtype : DType::Fp32;
         stored.push_back({{name, tensor.shape, dtype}, stored_values(tensor, dtype)});
     }

@@ -30,11 +30,23 @@ BlockCheck::BlockCheck(const Plan& plan, const Inputs& inputs, int job_rank, Out
     worst_.verdict.status = Status::Pass;
 }
 
-void BlockCheck::add(Range rows, Expectation& golden, std::span<const double> actual) {
+void BlockCheck::add(Range rows, Expectation& golden, std::span<const double> actual, const First* first) {
     golden.origin.assign(golden.shape.size(), 0);
     golden.origin[slabs_.axis()] = rows.begin;
     const bool explains = rules_.explain && worst_.verdict.status != Status::Fail;
     Assessment own = assess(golden, actual, criteria_, explains);
+    if (auto implied = first != nullptr ? plan_.op().implied_by_first(inputs_, first->actual) : std::nullopt) {
+        implied->origin = golden.origin;
+        hold_to_first(own, first->verdict, *implied, actual, criteria_, explains);
+    }
+    const int64_t offset = slabs_.elements_of(rows).begin;
+    const bool is_first_output = output_.name == plan_.outputs(job_rank_).front().name;
+    const JudgedOutput judged{plan_,  inputs_, job_rank_ % plan_.ranks(),
+                              golden, actual,  Block{rows, offset, row_goldens_}};
+    if (is_first_output && rows.begin == 0) {
+        note_if_a_share_may_be_lost(own, judged, criteria_);
+        remarks_ = own.remarks;
+    }
     Verdict& verdict = own.verdict;
     digest_.add(std::as_bytes(actual));
     sums_.merge(verdict.sums);
@@ -46,15 +58,12 @@ void BlockCheck::add(Range rows, Expectation& golden, std::span<const double> ac
     blocks_as_bad_ += verdict.status == worst_.verdict.status ? 1 : 0;
     if (verdict.status <= worst_.verdict.status) return;
 
-    const int64_t first = slabs_.elements_of(rows).begin;
     own.rank = job_rank_;
     own.output = output_.name;
-    const bool is_first_output = output_.name == plan_.outputs(job_rank_).front().name;
     if (explains && rules_.find_causes && is_first_output && verdict.ratios.largest() > 1) {
-        find_causes(own, {plan_, inputs_, job_rank_ % plan_.ranks(), golden, actual, Block{rows, first, row_goldens_}},
-                    rules_.hints);
+        find_causes(own, judged, rules_.hints);
     }
-    verdict.first_wrong.index += first;
+    verdict.first_wrong.index += offset;
     own.map = {};
     worst_ = std::move(own);
     worst_place_ = fmt::format("{}s {}-{}", slabs_.axis() < golden.axes.size() ? golden.axes[slabs_.axis()] : "row",
@@ -75,6 +84,7 @@ Assessment BlockCheck::result() const {
     row.rank = job_rank_;
     row.output = output_.name;
     row.dtype = name_of(output_.dtype);
+    row.remarks = remarks_;
     row.digest = digest_.value();
     Verdict& verdict = row.verdict;
     const int64_t count = elements(output_.shape);

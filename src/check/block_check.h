@@ -15,8 +15,14 @@ class BlockCheck {
     BlockCheck(const Plan& plan, const Inputs& inputs, int job_rank, OutputSpec output, const Rules& rules,
                RowGoldens* row_goldens);
 
-    // In order. `golden` has the shape of these rows.
-    void add(Range rows, Expectation& golden, std::span<const double> actual);
+    // The verdict on the first output, and some of its rows.
+    struct First {
+        const Assessment& verdict;
+        std::vector<double> actual;
+    };
+
+    // In order. `golden` has the shape of these rows. `first` is for a main output that may follow from another.
+    void add(Range rows, Expectation& golden, std::span<const double> actual, const First* first = nullptr);
     // The same for an output that copies an input.
     void add_copy(Range rows, std::span<const double> actual);
 
@@ -34,6 +40,7 @@ class BlockCheck {
 
     Assessment worst_;
     std::string worst_place_;
+    Names remarks_;
     int64_t blocks_as_bad_ = 0;
     MetricSums sums_;
     LimitRatios ratios_;

@@ -18,11 +18,14 @@ std::vector<Suspect> suspects_in_group(const Failures& group, const Plan& plan) 
     if (!plan.type().communicates || plan.ranks() == 1) {
         for (const int rank : failed) suspects.push_back(lone_suspect(rank, plan));
     } else if (plan.type().same_on_all_ranks) {
-        suspects =
-            blame_minority(failed, plan.ranks(), "output", "its sum is wrong, while most ranks have the right one");
+        suspects = blame_minority(failed, plan.ranks(), "output",
+                                  fmt::format("its {} is wrong, while most ranks have the right one",
+                                              plan.type().gathers ? "output" : "sum"));
     }
     if (!suspects.empty()) return suspects;
     for (const auto& [rank, diagnosis] : group) {
+        // Rows that are right on the rank they came from may have been spoiled on the way, or on arrival.
+        if (plan.type().gathers && std::ranges::count(failed, diagnosis.rank) == 0) continue;
         if (diagnosis.rank >= 0 && (suspects.empty() || suspects.back().rank != diagnosis.rank)) {
             suspects.push_back({diagnosis.rank, -1, "contribution", diagnosis.text});
         }

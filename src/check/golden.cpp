@@ -52,6 +52,7 @@ Plan plan_in_memory(Case source, const Tensors& inputs) {
               std::nullopt);
     for (const auto& [name, tensors] : inputs) {
         if (std::ssize(tensors) == plan.ranks()) continue;
+        if (tensors.size() == 1 && contains(plan.type().replicated_inputs, name)) continue;
         bad_input("the input '{}' has {}, but the case has {}", name, plural(tensors.size(), "tensor"),
                   plural(plan.ranks(), "rank"));
     }

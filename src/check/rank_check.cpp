@@ -99,6 +99,38 @@ Assessment assess(const Expectation& expectation, std::span<const double> actual
     return row;
 }
 
+void hold_to_first(Assessment& row, const Assessment& first, const Expectation& implied, std::span<const double> actual,
+                   const Criteria& criteria, bool explain) {
+    if (criteria.gate == Gate::Table || row.verdict.status == Status::Fail) return;
+    Assessment again = assess(implied, actual, {}, explain);
+    const bool settles = row.verdict.status == Status::Unchecked && first.verdict.status == Status::Pass;
+    if (again.verdict.status != Status::Fail && !(settles && again.verdict.status == Status::Pass)) return;
+    for (std::string& reason : again.verdict.reasons)
+        reason = fmt::format("against what follows from the rank's own {}, {}", first.output, reason);
+    again.verdict.metrics = row.verdict.metrics;
+    again.verdict.sums = row.verdict.sums;
+    again.verdict.table_pass = row.verdict.table_pass;
+    again.output = row.output;
+    row = std::move(again);
+}
+
+void note_if_a_share_may_be_lost(Assessment& row, const JudgedOutput& output, const Criteria& criteria) {
+    constexpr int kFewRanks = 16;  // whose roundings are far below a share
+    const Plan& plan = output.plan;
+    if (row.verdict.status != Status::Pass || plan.ranks() <= kFewRanks || !plan.op().has_row_goldens() ||
+        output.golden.noise.empty())
+        return;
+    const auto own = output.block ? nullptr : plan.op().row_goldens(output.inputs, output.rank, plan.arithmetic());
+    std::vector<double> trial = own ? own->contribution({0, output.golden.shape[0]}, plan.ranks() - 1)
+                                    : output.block->goldens->contribution(output.block->rows, plan.ranks() - 1);
+    for (size_t i = 0; i < trial.size(); ++i) trial[i] = round_to(output.golden.dtype, output.actual[i] - trial[i]);
+    if (trial.empty() || judge(output.golden, trial, criteria).status == Status::Fail) return;
+    row.remarks.push_back(fmt::format(
+        "16-bit sums over {} ranks may round so much that one rank's share could be lost unseen; set ranks to run "
+        "the case on smaller groups too",
+        plan.ranks()));
+}
+
 void add_copy(Assessment& row, const Assessment& copy) {
     Names reasons;
     for (const std::string& reason : copy.verdict.reasons) reasons.push_back("on the return trip, " + reason);
@@ -130,6 +162,11 @@ std::vector<Assessment> check_rank(const Plan& plan, const Inputs& inputs, int j
         if (tighter) tighten(row, *tighter, actual, criteria, rules.explain);
         if (output.of_excerpts && rows[0].verdict.status != Status::Fail) {
             require_bits_of_first(row, output, expectation.axes, values_of(outputs, specs[0]), actual);
+        }
+        if (rows.size() == 1 && rules.explain) note_if_a_share_may_be_lost(row, first, criteria);
+        if (rows.size() > 1 && output.name == kMainOutput && rows[0].verdict.status != Status::Fail) {
+            if (const auto implied = plan.op().implied_by_first(inputs, first.actual))
+                hold_to_first(row, rows[0], *implied, actual, criteria, rules.explain);
         }
         row.rank = job_rank;
         row.dtype = name_of(output.dtype);

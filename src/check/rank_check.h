@@ -2,6 +2,7 @@
 #pragma once
 
 #include "check/assessment.h"
+#include "check/sampled_rows.h"
 #include "ops/plan.h"
 
 namespace rankcheck {
@@ -23,6 +24,14 @@ std::vector<Assessment> check_rank(const Plan& plan, const Inputs& inputs, int j
 // One output against one golden. Explaining it takes no further golden.
 Assessment assess(const Expectation& expectation, std::span<const double> actual, const Criteria& criteria,
                   bool explain);
+
+// A sum over many ranks has wide limits, which would hide a mistake in what is computed from it. So the main output
+// must also be what the rank's own first output implies, and passes by that alone if `first` has passed.
+void hold_to_first(Assessment& row, const Assessment& first, const Expectation& implied, std::span<const double> actual,
+                   const Criteria& criteria, bool explain);
+
+// Remarks on a sum of many ranks that has passed, if it would pass without the last one's share too.
+void note_if_a_share_may_be_lost(Assessment& row, const JudgedOutput& output, const Criteria& criteria);
 
 // The row of the first output speaks for the copy too, and shows its elements if it has no wrong ones of its own.
 void add_copy(Assessment& row, const Assessment& copy);

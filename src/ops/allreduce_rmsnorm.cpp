@@ -99,6 +99,18 @@ class AllReduceRmsNorm final : public CollectiveOperator {
                                                          .out = execution.buffer(kMainOutput)});
     }
 
+    std::optional<Expectation> implied_by_first(const Inputs& inputs, std::span<const double> first) const override {
+        const std::vector<float> weight = inputs.whole("weight", 0);
+        return golden::rmsnorm_of_stored({{.dtype = shape().dtype,
+                                           .shape = {std::ssize(first) / shape().hidden, shape().hidden},
+                                           .axes = {"row", "column"},
+                                           .exact = {first.begin(), first.end()}},
+                                          {},
+                                          weight,
+                                          norm_.eps,
+                                          norm_.weight_offset});
+    }
+
     Work work(int rank) const override {
         Work all = CollectiveOperator::work(rank);
         all.golden_elements *= 3;  // the sum's is there while the two are made
@@ -165,6 +177,7 @@ OperatorType allreduce_rmsnorm_type() {
     type.keys.insert(type.keys.end(), {{"eps", "is added to the mean square (default: 1e-6)"},
                                        {"weight_offset", "is added to each weight; 1 for Gemma"}});
     type.inputs = {"x", kResidualInput, "weight"};
+    type.replicated_inputs = {kResidualInput, "weight"};
     std::erase(type.arithmetic, "truncated_output");
     type.make = make_operator<AllReduceRmsNorm>;
     type.probe = [](int ranks) {

@@ -119,8 +119,9 @@ void CollectiveOperator::read_steps(const Description& description, const CodecR
         codec.refuse(concatenated({{"quantizer"}, CodecReader::rule_keys()}), "prequantized input");
     if (shape_.algorithm == Algorithm::Ring) codec.refuse({"chunks"}, "algorithm ring");
     if (shape_.groups().needs_amax() && (shape_.prequantized || shape_.algorithm == Algorithm::Ring)) {
-        keys.fail("algorithm",
-                  "a scale of the whole tensor needs algorithm oneshot or twoshot, and input that is not prequantized");
+        keys.fail(shape_.prequantized ? "prequantized" : "algorithm",
+                  "a scale of the whole tensor, as in NVFP4, needs {}",
+                  shape_.prequantized ? "input that is not prequantized" : "algorithm oneshot or twoshot");
     }
     shape_.mean = keys.has("reduce") && keys.choice("reduce", {"sum", "avg"}) == 1;
     if (keys.has("chunks")) shape_.chunks = keys.integer("chunks", 1, 1, kMostChunks);
@@ -243,6 +244,7 @@ OperatorType CollectiveOperator::type_of(const Traits& traits) {
     const bool sums = traits.kind != Kind::AllGather;
     OperatorType type{.communicates = true,
                       .same_on_all_ranks = traits.kind != Kind::ReduceScatter,
+                      .gathers = !sums,
                       .keys = concatenated<KeyHelp>(
                           {{{"bs", sums ? "rows" : "rows of all ranks together"}, {"hidden", "values in a row"}},
                            CodecReader::keys(),

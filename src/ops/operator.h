@@ -113,6 +113,11 @@ class Operator : public Implementation {
                                                     const golden::Arithmetic& /*arithmetic*/) const {
         return nullptr;
     }
+    // Where the main output is computed from the first: its golden, given some rows of that as a rank returned them.
+    virtual std::optional<Expectation> implied_by_first(const Inputs& /*inputs*/,
+                                                        std::span<const double> /*first*/) const {
+        return std::nullopt;
+    }
     // The other quantizers that a wrong output may have come from.
     virtual std::vector<Rival> rivals(const Inputs& /*inputs*/, int /*rank*/,
                                       const golden::Arithmetic& /*arithmetic*/) const {

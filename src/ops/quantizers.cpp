@@ -62,7 +62,10 @@ Names quantizer_names() {
 
 std::vector<std::pair<std::string, Codec>> rival_codecs(const Codec& codec) {
     std::vector<std::pair<std::string, Codec>> rivals;
-    const auto offer = [&](const std::string& text, const Codec& other) {
+    const bool has_own_keys = codec.scale_type != DType::Fp32 || codec.rule != ScaleRule{};
+    const auto offer = [&](std::string text, const Codec& other) {
+        if (has_own_keys && !text.starts_with("scale_rounding"))
+            text += ", in place of all keys of the case's quantizer";
         const bool known = std::ranges::any_of(rivals, [&](const auto& each) { return each.second == other; });
         if (other != codec && !known && info(other.format).bits == info(codec.format).bits)
             rivals.emplace_back(text, other);
@@ -72,7 +75,8 @@ std::vector<std::pair<std::string, Codec>> rival_codecs(const Codec& codec) {
     const bool mx = codec.scale_type == DType::Fp8E8M0;
     const Names rules = {"floor", "rceil", "even", "ceil"};
     for (size_t i = 0; !is_integer(codec.format) && i < rules.size(); ++i) {
-        offer(fmt::format(R"({}scale_rounding = "{}")", mx ? "" : R"(scale_type = "e8m0", group = 32, )", rules[i]),
+        offer(fmt::format(R"({}{}scale_rounding = "{}")", !mx && has_own_keys ? format + ", " : "",
+                          mx ? "" : R"(scale_type = "e8m0", group = 32, )", rules[i]),
               {codec.format, DType::Fp8E8M0, mx ? codec.group : 32, {static_cast<ScaleRule::Rounding>(i)}});
     }
     for (const NamedQuantizer& each : named_quantizers()) {

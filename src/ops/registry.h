@@ -25,6 +25,7 @@ struct OperatorType {
     std::string summary;
     bool communicates = false;
     bool same_on_all_ranks = false;  // every rank of a group has the same golden
+    bool gathers = false;            // and that holds the rows of each, side by side
     bool moves_only = false;         // every byte that a rank receives ends in an output, unchanged
 
     std::vector<KeyHelp> keys;
@@ -34,7 +35,8 @@ struct OperatorType {
     Names tensor_keys;  // tell a kernel nothing which its tensors do not: their shapes, and how they are made or judged
     Names inputs;       // all of these come from files, or none
     Names optional_inputs;
-    Names arithmetic;  // the keys of [case.arithmetic] that mean something for it
+    Names replicated_inputs;  // the same on all ranks, so that one tensor in memory may stand for all
+    Names arithmetic;         // the keys of [case.arithmetic] that mean something for it
 
     std::unique_ptr<Operator> (*make)(Description&);
     // `ranks` is the size of the probe's group.

@@ -14,7 +14,8 @@ class BlockVerdict {
         together([&] { row_goldens_ = plan_.op().row_goldens(inputs, trial.recorder().rank(), plan_.arithmetic()); });
     }
 
-    Assessment of(const OutputSpec& output, Expectations& whole) {
+    // `earlier` are the verdicts on the outputs before this one.
+    Assessment of(const OutputSpec& output, Expectations& whole, const std::vector<Assessment>& earlier) {
         const Slabs slabs(output.shape);
         BlockCheck check(plan_, inputs_, control_.rank(), output, rules_, row_goldens_.get());
         const auto for_blocks = [&](const std::function<void(Range)>& visit) {
@@ -23,7 +24,11 @@ class BlockVerdict {
         const auto actual = [&](Range rows) { return trial_.read_output(output, slabs.elements_of(rows)); };
         const auto add = [&](Range rows, Expectations golden) {
             golden = plan_.as_declared(std::move(golden));
-            check.add(rows, golden.at(output.name), actual(rows));
+            if (output.name != kMainOutput || earlier.empty() || earlier[0].verdict.status == Status::Fail)
+                return check.add(rows, golden.at(output.name), actual(rows));
+            const BlockCheck::First first{
+                earlier[0], trial_.read_output(plan_.outputs(control_.rank()).front(), slabs.elements_of(rows))};
+            check.add(rows, golden.at(output.name), actual(rows), &first);
         };
         if (!output.has_golden()) {
             together([&] { for_blocks([&](Range rows) { check.add_copy(rows, actual(rows)); }); });
@@ -79,8 +84,8 @@ std::vector<Assessment> check_in_blocks(Control& control, const Trial& trial, co
     BlockVerdict verdict(control, trial, inputs, rules);
     std::vector<Assessment> rows;
     for (const OutputSpec& output : trial.plan().outputs(control.rank())) {
-        output.has_golden() ? rows.push_back(verdict.of(output, golden))
-                            : add_copy(rows.front(), verdict.of(output, golden));
+        output.has_golden() ? rows.push_back(verdict.of(output, golden, rows))
+                            : add_copy(rows.front(), verdict.of(output, golden, rows));
     }
     return rows;
 }

@@ -1,14 +1,11 @@
 """Jobs on two hosts that a veth pair joins, with two ranks on each."""
 
-import os
-import subprocess
 import time
 
 import pytest
 import yaml
 
-from harness import Result
-from hosts import ENVIRONMENT, JOBS, Host, wait_for
+from hosts import JOBS, Host, wait_for
 from pair import ADDRESSES, Pair
 
 HOSTS = ["left", "left", "right", "right"]

@@ -169,6 +169,19 @@ def test_the_norm_is_that_of_the_sum_and_the_residual(rc):
     assert np.allclose(run.dataset("a", 0, "/golden/out"), out, rtol=1e-12)
 
 
+@pytest.mark.parametrize("rows", [16, 1100], ids=["whole", "in blocks"])
+def test_the_wide_limits_of_a_sum_over_8_ranks_hide_no_wrong_norm(rc, rows):
+    cases = rc.cases(NORM | {"bs": rows, "hidden": 4096})
+    run = rc.on("cpu", "run", cases, "--keep=none", "--inject", "norm-over-share@all", ranks=8).expect(1)
+    assert run.column("status") == ["pass", "fail"] * 8 and "follows from the rank's own residual" in run.stdout
+
+
+def test_a_gathered_row_that_is_right_on_its_own_rank_does_not_blame_that(rc):
+    folder = rc.on("cpu", "run", rc.cases(GATHER), "--inject", "unwritten-tail@0", ranks=2).expect(1).out / "a"
+    run = rc("compare", folder, folder).expect(1)
+    assert run.column("status") == ["fail", "pass"] and run.summary["suspect_ranks"] == []
+
+
 def test_the_norms_weights_must_be_the_same_on_all_ranks(rc):
     np.save(rc.folder / "x.npy", np.ones((2, 4), "f4"))
     for rank in range(2):

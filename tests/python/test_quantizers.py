@@ -48,7 +48,9 @@ PEERS = {
 def shards(dtype, spread):
     """Two ranks' tensors, whose groups lie up to 10^spread apart."""
     gains = 10 ** -(spread * torch.rand(2, 64, 32, 1))
-    x = (torch.randn(2, 64, 32, 32) * gains).flatten(2).to(dtype)
+    x = torch.randn(2, 64, 32, 32) * gains
+    x[..., 1] *= 2**-16  # in fp8, a scale that clips nothing shows only in the subnormal codes
+    x = x.flatten(2).to(dtype)
     x[0, 0, :32] = 0
     return list(x)
 
@@ -80,6 +82,14 @@ def test_each_fails_under_the_others_names_and_the_report_gives_its_own(said):
         assert report.status == "fail"
         if code == said[1] or ("mx" not in name and ("8" in code) == ("8" in said[1])):
             assert (f'"{name.rpartition("-")[2]}"' if "mx" in name else f'"{name}"') in report.results[0].looks_like
+
+
+def test_a_hint_says_if_the_cases_own_keys_must_go():
+    x = shards(torch.bfloat16, 2)
+    report = rankcheck.golden("quant_allreduce", x=x, quantizer="torchao-nvfp4").check(
+        all_reduce(("gguf-q4_0", "int4"), x)
+    )
+    assert report.results[0].looks_like.endswith('"gguf-q4_0", in place of all keys of the case\'s quantizer')
 
 
 def test_torchaos_logarithm_in_fp32_is_no_false_alarm():
