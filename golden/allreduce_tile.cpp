@@ -345,8 +345,9 @@ class Tile {
 
 bool fill_allreduce_tile(const AllReduceProblem& problem, Range groups, int64_t first_element, Expectation& result) {
     if (problem.quantizer &&
-        !(problem.quantizer->is_basic() && allreduce_lanes::Format::covers(problem.quantizer->format)))
+        !(problem.quantizer->is_basic() && allreduce_lanes::Format::covers(problem.quantizer->format))) {
         return false;
+    }
     allreduce_lanes::Tile tile(problem, groups);
     const bool finite = problem.algorithm == Algorithm::OneShot   ? tile.one_shot()
                         : problem.algorithm == Algorithm::TwoShot ? tile.two_shot()

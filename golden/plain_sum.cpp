@@ -40,8 +40,9 @@ class AnyOrder {
         const auto allow_scaled = [&](std::span<const double> values, double gain, DType scaled_in) {
             double sum = 0;
             scaled_.clear();
-            for (const double value : values)
+            for (const double value : values) {
                 sum += scaled_.emplace_back(round_to(format_, round_to(scaled_in, value * gain)));
+            }
             limits.allow(of_sum(scaled_, counts_last).moved_by(sum - total / ranks_));
         };
         allow_scaled(terms, inverse, format_);

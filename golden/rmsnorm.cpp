@@ -38,8 +38,9 @@ class NormedRow {
 
     // The kernel may have gone on with any value that rounds to the stored one.
     void take_stored_residual() {
-        for (int64_t at = first_; at < first_ + hidden_; ++at)
+        for (int64_t at = first_; at < first_ + hidden_; ++at) {
             residual_.bound[at] = half_step_at(residual_.dtype, std::abs(residual_.exact[at]));
+        }
         may_round_ = false;
     }
 

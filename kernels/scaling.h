@@ -59,8 +59,9 @@ RANKCHECK_PORTABLE inline float decode_scale(DType type, uint32_t bits) {
     if (type == DType::Fp32) return same_bits<float>(bits);
     if (type == DType::Bf16) return same_bits<float>(bits << 16);
     // Code 0 of e8m0 is 2^-127, a subnormal: shifting it into the exponent would give zero.
-    if (type == DType::Fp8E8M0)
+    if (type == DType::Fp8E8M0) {
         return same_bits<float>(bits == 0 ? 0x00400000 : bits == 0xFF ? 0x7FC00000 : bits << 23);
+    }
     if (type == DType::Fp8E4M3) return (bits & 0x7F) == 0x7F ? NAN : E4M3Scale::decode(bits);
     return (bits & 0x7C00) == 0x7C00 ? same_bits<float>((bits & 0x8000) << 16 | 0x7F800000 | (bits & 0x3FF) << 13)
                                      : Fp16Scale::decode(bits);

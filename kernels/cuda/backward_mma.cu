@@ -162,8 +162,9 @@ class BlockLines {
     __device__ void keep_for_dq(const Products& ds, int step) const {
 #pragma unroll
         for (int i = 0; i < 4; ++i) {
+            const int first = i % 2 * 2;
             as<uint32_t>(tiles_.ds.chunk(row(i % 2), step / kChunk + i / 2))[lane() % 4] =
-                pack_pair<T>(ds[i / 2][i % 2 * 2], ds[i / 2][i % 2 * 2 + 1]);
+                pack_pair<T>(ds[i / 2][first], ds[i / 2][first + 1]);
         }
     }
 

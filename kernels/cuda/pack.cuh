@@ -26,8 +26,9 @@ struct Pack {
             memcpy(words, &vector, sizeof vector);
         } else {
             words[0] = 0;
-            for (int i = 0; i < kBytes && i * 8 < count * kBits; ++i)
+            for (int i = 0; i < kBytes && int64_t{8} * i < count * kBits; ++i) {
                 words[0] |= uint32_t{as<uint8_t>(codes)[i]} << i * 8;
+            }
         }
     }
 
@@ -35,7 +36,7 @@ struct Pack {
         if constexpr (kWide) {
             *as<uint4>(codes) = uint4{words[0], words[1], words[2], words[3]};
         } else {
-            for (int i = 0; i < kBytes && i * 8 < count * kBits; ++i) {
+            for (int i = 0; i < kBytes && int64_t{8} * i < count * kBits; ++i) {
                 as<uint8_t>(codes)[i] = static_cast<uint8_t>(words[0] >> i * 8);
             }
         }

@@ -43,7 +43,7 @@ def _identity() -> Any:
     def jvp(context: Any, wire: None, *tangents: Any) -> tuple[Any, ...]:
         return tangents
 
-    steps = {step.__name__: staticmethod(step) for step in (forward, backward, jvp)}
+    steps = {"forward": staticmethod(forward), "backward": staticmethod(backward), "jvp": staticmethod(jvp)}
     return type("Watched", (torch.autograd.Function,), steps)
 
 
@@ -56,7 +56,7 @@ class Tap:
         self._wire = _Wire()
         self._node: Any = None
         by_name = _OPERANDS[len(arguments) :]
-        operands = [*arguments[: len(_OPERANDS)], *map(named.get, by_name)]
+        operands: list[Any] = [*arguments[: len(_OPERANDS)], *map(named.get, by_name)]
         self.is_needed = torch.is_grad_enabled() and any(getattr(each, "requires_grad", False) for each in operands)
         plain = all(type(each) in (torch.Tensor, torch.nn.Parameter) and not each.is_nested for each in operands)
         if not self.is_needed or not plain or torch._C._are_functorch_transforms_active():

@@ -34,8 +34,9 @@ std::string rival_that_fits(const std::string& name, const JudgedOutput& output,
                 limit_ratios(golden, output.actual.subspan(some.begin * width, some.size() * width));
             return ratios.largest() <= 1 && !ratios.unbounded;
         };
-        if (fits({wrong_row, std::min(rows, wrong_row + ceil_div(kValuesTriedFirst, width))}) && fits({0, rows}))
+        if (fits({wrong_row, std::min(rows, wrong_row + ceil_div(kValuesTriedFirst, width))}) && fits({0, rows})) {
             return rival.keys;
+        }
     }
     return "";
 }
@@ -99,8 +100,9 @@ void find_causes(Assessment& row, const JudgedOutput& output, bool with_hints) {
 }
 
 void find_gradient_hints(Assessment& row, const JudgedOutput& output, const OutputValues& all) {
-    if (!row.diagnosis.may_be_rounding || output.plan.op().work(output.rank).golden_cost() >= kMostFlopsToRepeat)
+    if (!row.diagnosis.may_be_rounding || output.plan.op().work(output.rank).golden_cost() >= kMostFlopsToRepeat) {
         return;
+    }
     give_hints(row, "the gradients", gradient_roundings(output, row.output, all, row.diagnosis));
 }
 

@@ -105,8 +105,9 @@ void hold_to_first(Assessment& row, const Assessment& first, const Expectation& 
     Assessment again = assess(implied, actual, {}, explain);
     const bool settles = row.verdict.status == Status::Unchecked && first.verdict.status == Status::Pass;
     if (again.verdict.status != Status::Fail && !(settles && again.verdict.status == Status::Pass)) return;
-    for (std::string& reason : again.verdict.reasons)
+    for (std::string& reason : again.verdict.reasons) {
         reason = fmt::format("against what follows from the rank's own {}, {}", first.output, reason);
+    }
     again.verdict.metrics = row.verdict.metrics;
     again.verdict.sums = row.verdict.sums;
     again.verdict.table_pass = row.verdict.table_pass;
@@ -118,8 +119,9 @@ void note_if_a_share_may_be_lost(Assessment& row, const JudgedOutput& output, co
     constexpr int kFewRanks = 16;  // whose roundings are far below a share
     const Plan& plan = output.plan;
     if (row.verdict.status != Status::Pass || plan.ranks() <= kFewRanks || !plan.op().has_row_goldens() ||
-        output.golden.noise.empty())
+        output.golden.noise.empty()) {
         return;
+    }
     const auto own = output.block ? nullptr : plan.op().row_goldens(output.inputs, output.rank, plan.arithmetic());
     std::vector<double> trial = own ? own->contribution({0, output.golden.shape[0]}, plan.ranks() - 1)
                                     : output.block->goldens->contribution(output.block->rows, plan.ranks() - 1);
@@ -165,8 +167,9 @@ std::vector<Assessment> check_rank(const Plan& plan, const Inputs& inputs, int j
         }
         if (rows.size() == 1 && rules.explain) note_if_a_share_may_be_lost(row, first, criteria);
         if (rows.size() > 1 && output.name == kMainOutput && rows[0].verdict.status != Status::Fail) {
-            if (const auto implied = plan.op().implied_by_first(inputs, first.actual))
+            if (const auto implied = plan.op().implied_by_first(inputs, first.actual)) {
                 hold_to_first(row, rows[0], *implied, actual, criteria, rules.explain);
+            }
         }
         row.rank = job_rank;
         row.dtype = name_of(output.dtype);

@@ -69,8 +69,9 @@ class MpiTransport final : public Transport {
         begin();
         const int64_t width = size_of(call.dtype);
         const std::byte* source = outbox(call.terms, call.count * width);
-        if (call.mean)
+        if (call.mean) {
             source = started_.back().staged.emplace_back(Staged{terms_of(call, source, size()), nullptr}).host.data();
+        }
         std::byte* target = inbox(call.sums, (call.shares.empty() ? call.count : call.shares[rank()].size()) * width);
         MPI_Datatype type = call.dtype == DType::Fp32 ? MPI_FLOAT : MPI_UINT16_T;
         const auto count_in = [width](int bytes) { return static_cast<int>(bytes / width); };

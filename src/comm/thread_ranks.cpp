@@ -70,9 +70,10 @@ class ThreadTransport final : public Transport {
         const Range own = call.shares.empty() ? Range{0, call.count} : call.shares[rank()];
         Bytes all(call.count * width * size());
         all_gather(terms_of(call, call.terms, size()).data(), all.data(), call.count * width);
-        for (int peer = 1; peer < size(); ++peer)
+        for (int peer = 1; peer < size(); ++peer) {
             add_rounded(call.dtype, all.data() + (peer * call.count + own.begin) * width,
                         all.data() + own.begin * width, own.size());
+        }
         std::copy_n(all.begin() + own.begin * width, own.size() * width, call.sums);
     }
 

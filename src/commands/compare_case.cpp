@@ -126,8 +126,9 @@ ExitCode compare_with_case(CompareOptions options) {
     Expectations golden;
     const auto golden_of = [&](int rank) -> const Expectations& {
         if (!(reference.header && reference.header->has_golden) && plan.type().same_on_all_ranks &&
-            rank % plan.ranks() > 0)
+            rank % plan.ranks() > 0) {
             return golden;
+        }
         golden.clear();  // so that only one rank's is in memory
         return golden = reference.golden(options.golden, rank);
     };

@@ -57,8 +57,9 @@ class FormatRuns {
             }
             for (const std::string algorithm : {"oneshot", "twoshot", "ring"}) {
                 source.keys.set("algorithm", Value::of_text(algorithm));
-                if (algorithm != "ring" || codec.scale_type != DType::Fp8E4M3)
+                if (algorithm != "ring" || codec.scale_type != DType::Fp8E4M3) {
                     points.push_back(measure(source, choice.name, algorithm));
+                }
             }
         }
         const std::span own = std::span(points).subspan(first);
@@ -86,8 +87,9 @@ class FormatRuns {
             Trial trial(plan, plan.op(), own_[rank], *device, transport);
             trial.run();
             sent[rank] = trial.recorder().bytes_sent();
-            if (rank < std::ssize(sums))
+            if (rank < std::ssize(sums)) {
                 sums[rank].add(trial.read_outputs().at(kMainOutput), exact_[rank], exact_[rank]);
+            }
         });
         for (const MetricSums& each : std::span(sums).subspan(1)) sums[0].merge(each);
         const Metrics metrics = sums[0].metrics();
@@ -108,8 +110,9 @@ std::vector<FormatStudy> study_formats(const std::vector<Plan>& plans, const std
     std::set<std::string> seen;
     for (const Plan& plan : plans) {
         const Value* prequantized = plan.resolved().find("prequantized");
-        if (!contains(key_names(plan.type()), "quantizer") || (prequantized != nullptr && prequantized->integer != 0))
+        if (!contains(key_names(plan.type()), "quantizer") || (prequantized != nullptr && prequantized->integer != 0)) {
             continue;
+        }
         const Case bare = without_format(plan.source());
         if (!seen.insert(bare.op + bare.keys.toml() + bare.inputs.toml()).second) continue;
         FormatStudy& study = studies.emplace_back(FormatStudy{plan.name(), plan.type().name, name_of(plan.dtype())});

@@ -48,8 +48,9 @@ class NormGoldens final : public RowGoldens {
 
 double read_fp32(Keys& keys, std::string_view key, double fallback, double least) {
     const double value = keys.real(key, fallback);
-    if (value < least || value > FLT_MAX)
+    if (value < least || value > FLT_MAX) {
         keys.fail(key, "{} must be finite in fp32{}, not {}", key, least == 0 ? " and not negative" : "", value);
+    }
     return static_cast<float>(value);
 }
 
@@ -126,10 +127,11 @@ class AllReduceRmsNorm final : public CollectiveOperator {
                 inputs.require_shape(input->name, 0);
                 inputs.read(input->name, 0, at, first);
                 inputs.read(input->name, rank, at, own);
-                if (own != first)
+                if (own != first) {
                     inputs.refuse(
                         input->name,
                         fmt::format("rank {}'s differs from rank 0's, but all ranks must have the same", rank));
+                }
             }
         }
     }

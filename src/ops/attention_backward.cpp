@@ -64,8 +64,9 @@ class AttentionBackward final : public Operator {
 
     std::vector<BufferSpec> workspace(int rank) const override {
         std::vector<BufferSpec> specs = {floats_buffer("delta", dense_.lse_shape()), dense_.packing.workspace()};
-        for (const OutputSpec& output : outputs(rank))
+        for (const OutputSpec& output : outputs(rank)) {
             specs.push_back(floats_buffer(sums_name(output.name), output.shape));
+        }
         return specs;
     }
 
@@ -79,8 +80,9 @@ class AttentionBackward final : public Operator {
                                             .dv = sums(2),
                                             .deterministic = backward_.deterministic};
         lse_.attach(execution, args.forward);
-        for (size_t i = 0; i < kGradients.size(); ++i)
+        for (size_t i = 0; i < kGradients.size(); ++i) {
             execution.launch("zero", zeros_in(sums(i), elements(inputs_[i].shape)));
+        }
         execution.launch("backward", args);
         for (size_t i = 0; i < kGradients.size(); ++i) {
             execution.launch("round", rounding_of(sums(i), elements(inputs_[i].shape), dense_.heads.dtype,

@@ -106,8 +106,9 @@ ScaleRule CodecReader::read_rule(DType scale_type) {
     } else {
         read_if_given(keys_, "scale_scope", {"group", "tensor", "ranks"}, rule.scope);
         const double least = keys_.has("least_amax") ? keys_.real("least_amax", 0) : 0;
-        if (least < 0 || least > FLT_MAX)
+        if (least < 0 || least > FLT_MAX) {
             keys_.fail("least_amax", "least_amax must be finite in fp32 and not negative, not {}", least);
+        }
         rule.least_amax = static_cast<float>(least);
     }
     read_if_given(keys_, "scale_order", {"divide", "reciprocal", "multiplier"}, rule.order);

@@ -36,8 +36,9 @@ std::vector<int64_t> given_shares(const Description& description, Kind kind) {
     }
     if (kind != Kind::AllGather || !description.files.has_shape("x")) return rows;
     std::vector<int64_t> of_files(description.ranks);
-    for (int rank = 0; rank < description.ranks; ++rank)
+    for (int rank = 0; rank < description.ranks; ++rank) {
         of_files[rank] = description.files.shape("x", rank, kMatrixAxes)[0];
+    }
     if (!rows.empty() && rows != of_files) {
         keys.fail("shares", "shares is {}, but the inputs make it {}; leave the key out", to_string(rows),
                   to_string(of_files));
@@ -109,14 +110,16 @@ void CollectiveOperator::read_steps(const Description& description, const CodecR
     if (shape_.codec.is_plain() && !(takes_codes && format == DType::Fp32)) {
         codec.refuse({"algorithm", "prequantized"}, "format " + format_name(format));
     } else {
-        if (shape_.kind == Kind::AllReduce)
+        if (shape_.kind == Kind::AllReduce) {
             shape_.algorithm = static_cast<Algorithm>(keys.choice("algorithm", {"oneshot", "twoshot", "ring"}));
+        }
         shape_.prequantized =
             takes_codes && keys.flag("prequantized", description.files.has("scales") || format == DType::HiFloat8);
     }
     refuse_misfit_codes(description);
-    if (shape_.prequantized)
+    if (shape_.prequantized) {
         codec.refuse(concatenated({{"quantizer"}, CodecReader::rule_keys()}), "prequantized input");
+    }
     if (shape_.algorithm == Algorithm::Ring) codec.refuse({"chunks"}, "algorithm ring");
     if (shape_.groups().needs_amax() && (shape_.prequantized || shape_.algorithm == Algorithm::Ring)) {
         keys.fail(shape_.prequantized ? "prequantized" : "algorithm",
@@ -272,22 +275,22 @@ OperatorType CollectiveOperator::type_of(const Traits& traits) {
 }
 
 OperatorType quant_allreduce_type() {
-    OperatorType type = type_with<{Kind::AllReduce, DType::Int8, true}>(
+    OperatorType type = type_with<CollectiveOperator::Traits{Kind::AllReduce, DType::Int8, true}>(
         "quant_allreduce", "sum over ranks, sent as block-quantized codes and scales, or as it is");
     type.probe = [](int ranks) { return probe_of("quant_allreduce", ranks, {"algorithm"}); };
     return type;
 }
 
 OperatorType quant_reduce_scatter_type() {
-    OperatorType type = type_with<{Kind::ReduceScatter}>("quant_reduce_scatter",
-                                                         "the same sum, of which each rank gets its share of the rows");
+    OperatorType type = type_with<CollectiveOperator::Traits{Kind::ReduceScatter}>(
+        "quant_reduce_scatter", "the same sum, of which each rank gets its share of the rows");
     type.probe = [](int ranks) { return probe_of("quant_reduce_scatter", ranks, {}); };
     return type;
 }
 
 OperatorType quant_allgather_type() {
-    OperatorType type =
-        type_with<{Kind::AllGather}>("quant_allgather", "every rank gets all ranks' rows, its own quantized too");
+    OperatorType type = type_with<CollectiveOperator::Traits{Kind::AllGather}>(
+        "quant_allgather", "every rank gets all ranks' rows, its own quantized too");
     type.probe = [](int ranks) { return probe_of("quant_allgather", ranks, {}); };
     return type;
 }

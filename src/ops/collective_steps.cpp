@@ -74,8 +74,9 @@ class CollectiveRun {
     int64_t chunks_for(const std::function<Groups(int peer)>& message) const {
         constexpr int64_t kMostChunks = 32;
         Groups largest = message(0);
-        for (int peer = 1; peer < shape_.ranks; ++peer)
+        for (int peer = 1; peer < shape_.ranks; ++peer) {
             largest = message(peer).count > largest.count ? message(peer) : largest;
+        }
         const int64_t suited = std::min(largest.code_bytes() / transport_.chunk_bytes(), kMostChunks);
         return std::clamp<int64_t>(shape_.chunks > 0 ? shape_.chunks : suited, 1, largest.count);
     }
@@ -167,8 +168,9 @@ class CollectiveRun {
         };
         transport_.pipeline(chunks, send, [&](int64_t index) {
             if (chunks == 1 && amax.all == amax.own) return decode(result, all_, amax.own);
-            for (int peer = 0; peer < shape_.ranks; ++peer)
+            for (int peer = 0; peer < shape_.ranks; ++peer) {
                 decode(result, piece_of(shape_.share(peer), chunks, index), amax.of(peer));
+            }
         });
     }
 
@@ -220,8 +222,9 @@ class CollectiveRun {
         const Values terms{shape_.codec.format, execution_.buffer("terms"), all_};
         const Values sums{terms.dtype, execution_.buffer("sums"), out_.groups};
         LibrarySum call{terms.data, sums.data, terms.dtype, all_.elements(), shape_.mean};
-        for (const Range& rows : shape_.shares)
+        for (const Range& rows : shape_.shares) {
             call.shares.push_back({rows.begin * shape_.hidden, rows.end * shape_.hidden});
+        }
         convert(true, x_, terms, all_);
         transport_.sum(call);
         convert(false, sums, out_, out_.groups);

@@ -104,9 +104,10 @@ Plan::Plan(Case source, const TensorReader& reader, std::optional<int> job_ranks
                         op_->has_gradients() ? "arithmetic key for gradients" : "arithmetic key");
     for (const std::string& key : op_->idle_arithmetic()) {
         const Keys given(source_.arithmetic, source_.subject());
-        if (given.has(key))
+        if (given.has(key)) {
             given.fail(key, "{} means nothing for format {}; leave it out", key,
                        keys.resolved().find(type_->format_key)->text);
+        }
     }
     Keys declared(with_profile(source_.arithmetic, type_->name, op_->has_gradients(), dtype_, source_.subject()),
                   source_.subject());
@@ -151,8 +152,9 @@ void Plan::require_output(const std::string& name) const {
 
 bool Plan::is_judged_in_blocks() const {
     // A replay and a batch's requests alone need the whole output.
-    if (!op_->has_row_goldens() && (!op_->has_row_map() || arithmetic_.rounds_scores() || !op_->excerpts().empty()))
+    if (!op_->has_row_goldens() && (!op_->has_row_map() || arithmetic_.rounds_scores() || !op_->excerpts().empty())) {
         return false;
+    }
     const int64_t most_held = op_->has_row_goldens() ? int64_t{1} << 22 : int64_t{1} << 25;
     for (int rank = 0; rank < ranks_; ++rank) {
         for (const OutputSpec& output : op_->outputs(rank)) {

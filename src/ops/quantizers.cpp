@@ -64,11 +64,13 @@ std::vector<std::pair<std::string, Codec>> rival_codecs(const Codec& codec) {
     std::vector<std::pair<std::string, Codec>> rivals;
     const bool has_own_keys = codec.scale_type != DType::Fp32 || codec.rule != ScaleRule{};
     const auto offer = [&](std::string text, const Codec& other) {
-        if (has_own_keys && !text.starts_with("scale_rounding"))
+        if (has_own_keys && !text.starts_with("scale_rounding")) {
             text += ", in place of all keys of the case's quantizer";
+        }
         const bool known = std::ranges::any_of(rivals, [&](const auto& each) { return each.second == other; });
-        if (other != codec && !known && info(other.format).bits == info(codec.format).bits)
+        if (other != codec && !known && info(other.format).bits == info(codec.format).bits) {
             rivals.emplace_back(text, other);
+        }
     };
     const auto offer_keys = [&](const std::string& keys) { offer(keys, NamedQuantizer{"", keys}.codec()); };
     const std::string format = fmt::format(R"(format = "{}")", name_of(codec.format));

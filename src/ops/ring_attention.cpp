@@ -25,8 +25,9 @@ class RingAttention final : public Operator {
         inputs_ = heads_.inputs(description, {layout_.total()}, {layout_.total()});
         if (backward_) inputs_.push_back(heads_.dout(description, {layout_.total()}));
         lse_ = Lse::read(description.keys, {});
-        if (lse_ && backward_)
+        if (lse_ && backward_) {
             description.keys.fail(kLseOutput, "with backward = true the outputs are dq, dk and dv; leave lse out");
+        }
     }
 
     std::vector<InputSpec> inputs(int rank) const override {
@@ -96,9 +97,10 @@ class RingAttention final : public Operator {
         golden::AttentionGolden golden = attend(whole.forward, chosen, token_of);
         if (!rows.all()) chosen.spread_over_queries(golden.out);
         Expectations result(std::move(golden.out));
-        if (lse_)
+        if (lse_) {
             result[kLseOutput] =
                 rows.all() ? lse_by_head(std::move(golden.lse)) : lse_by_head(std::move(golden.lse), chosen);
+        }
         return without_batch_axis(std::move(result));
     }
 

@@ -71,16 +71,18 @@ std::vector<BufferSpec> RingPlace::workspace() const {
             {attended_name(), elements({length, steps_.heads().size(), heads_.v_dim, size_of(heads_.dtype)})});
     }
     if (!trades()) return specs;
-    if (results_ == Results::OutAndLse)
+    if (results_ == Results::OutAndLse) {
         specs.push_back(floats_buffer(kLseByToken, {layout_.rows(rank_), heads_.heads}));
+    }
     for (const Traded& tensor : operands()) {
         specs.push_back(
             {tensor.name + " gathered", elements({length, exchange(tensor, pieces_[0]).own_token_bytes(rank_)})});
     }
     for (const Piece& piece : pieces_) {
         for (const Traded& tensor : operands()) exchange(tensor, piece).reserve_outward(specs, rank_);
-        for (const Traded& tensor : forward_results())
+        for (const Traded& tensor : forward_results()) {
             exchange(tensor, piece).reserve_return(specs, "rows", piece.local.size());
+        }
         for (size_t i = 0; results_ == Results::Gradients && i < kGradients.size(); ++i) {
             gradient_return(i, piece).reserve(specs, piece.name, piece.local.size());
         }
@@ -153,8 +155,9 @@ void RingPlace::return_gradients(Execution& execution, const std::array<const fl
     Messages messages;
     for (const Piece& piece : pieces_) {
         const auto rows_for = [&](int peer) { return piece.of_ranks[peer - first_rank_]; };
-        for (size_t i = 0; i < sums.size(); ++i)
+        for (size_t i = 0; i < sums.size(); ++i) {
             gradient_return(i, piece).start(execution, piece.name, sums[i], rows_for, messages);
+        }
     }
     exchange_in_order(schedule_, execution.transport(), messages);
     for (const Piece& piece : pieces_) {

@@ -88,8 +88,9 @@ std::vector<BufferSpec> RingSteps::workspace() const {
         for (int step = 1; step < std::min(3, layout_.places()); ++step) {
             specs.push_back({transit_name(side, step), elements({largest_block(side), size_of(heads_.dtype)})});
         }
-        if (with_backward_)
+        if (with_backward_) {
             specs.push_back(floats_buffer(shares_name(side), {3, layout_.places(), largest_block(side)}));
+        }
     }
     if (with_backward_) {
         specs.insert(specs.end(),
@@ -219,8 +220,9 @@ std::array<const float*, 3> RingSteps::backward(Execution& execution, const kern
     execution.launch("zero", zeros_in(dq, layout_.length(place_) * own_heads_.size() * heads_.dim));
     const auto differentiate = [&](int step, const Block& block) {
         const std::array own = {share(execution, 0, step, Share::Own), share(execution, 1, step, Share::Own)};
-        for (size_t side = 0; side < own.size(); ++side)
+        for (size_t side = 0; side < own.size(); ++side) {
             execution.launch("zero", zeros_in(own[side], block_elements(side, step)));
+        }
         for_each_call(scores, tensors, step, block, [&](kernels::AttentionArgs call, Range queries, Range keys) {
             const int64_t out_bytes = queries.begin * call.out_strides.token * size_of(heads_.dtype);
             call.out = tensors.out + out_bytes;

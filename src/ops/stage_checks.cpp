@@ -49,8 +49,9 @@ StageStatus check_amax(const kernels::AmaxArgs& args, const StageContext& contex
     float largest = 0;
     for (int64_t first = 0; first < args.count; first += kValuesInPiece) {
         const int64_t count = std::min(kValuesInPiece, args.count - first);
-        for (const float value : context.memory.values(args.x + first * size_of(args.dtype), args.dtype, count))
+        for (const float value : context.memory.values(args.x + first * size_of(args.dtype), args.dtype, count)) {
             largest = std::max(largest, std::abs(value));
+        }
     }
     const float made = context.memory.values(reinterpret_cast<const std::byte*>(args.amax), DType::Fp32, 1)[0];
     return made == largest ? StageStatus::Right : StageStatus::Wrong;

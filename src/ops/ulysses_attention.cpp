@@ -193,9 +193,10 @@ class UlyssesAttention final : public Operator {
 
     // It may have the output's shape, or that of q.
     void add_dout(const Description& description) {
-        if (format_)
+        if (format_) {
             description.keys.fail("exchange_format",
                                   "a quantized exchange has no gradients; leave exchange_format out");
+        }
         InputSpec& dout = inputs_.emplace_back(heads_.dout(description, {tokens()}));
         if (files_.has_shape("dout") && files_.get("dout", 0).shape().size() < files_.get("q", 0).shape().size()) {
             dout.shape = {tokens(), heads_.heads * heads_.dim};

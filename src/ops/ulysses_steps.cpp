@@ -46,10 +46,12 @@ std::vector<BufferSpec> UlyssesSteps::workspace(int rank) const {
     }
     specs.push_back(offsets_buffer({0, tokens - sequence_.padding().size(), tokens}));
     if (returns_.empty()) return specs;
-    for (const char* name : {"attended lse", "delta"})
+    for (const char* name : {"attended lse", "delta"}) {
         specs.push_back(floats_buffer(name, {tokens, heads(rank).size()}));
-    for (size_t i = 0; i < returns_.size(); ++i)
+    }
+    for (size_t i = 0; i < returns_.size(); ++i) {
         specs.push_back(floats_buffer(sums_name(kGradients[i]), {gathered_elements(i, rank)}));
+    }
     return specs;
 }
 
@@ -144,8 +146,9 @@ void UlyssesSteps::return_tokens(Execution& execution) const {
         const auto rows_in = [&](const char* output, size_t operand) {
             return execution.buffer(output) + part.local.begin * exchanges_[operand].token_bytes();
         };
-        if (returns_.empty())
+        if (returns_.empty()) {
             exchanges_[0].finish_return(execution, part.name, part.local.size(), rows_in(kMainOutput, 0));
+        }
         for (size_t i = 0; i < returns_.size(); ++i) {
             returns_[i].finish(execution, part.name, part.local.size(), rows_in(kGradients[i], i));
         }

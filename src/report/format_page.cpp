@@ -37,8 +37,9 @@ class LogAxis {
 
     std::vector<double> ticks() const {
         std::vector<double> all;
-        for (int power = least_; power <= most_; power += (most_ - least_) / 12 + 1)
+        for (int power = least_; power <= most_; power += (most_ - least_) / 12 + 1) {
             all.push_back(std::pow(base_, power));
+        }
         return all;
     }
 

@@ -24,8 +24,9 @@ class BlockVerdict {
         const auto actual = [&](Range rows) { return trial_.read_output(output, slabs.elements_of(rows)); };
         const auto add = [&](Range rows, Expectations golden) {
             golden = plan_.as_declared(std::move(golden));
-            if (output.name != kMainOutput || earlier.empty() || earlier[0].verdict.status == Status::Fail)
+            if (output.name != kMainOutput || earlier.empty() || earlier[0].verdict.status == Status::Fail) {
                 return check.add(rows, golden.at(output.name), actual(rows));
+            }
             const BlockCheck::First first{
                 earlier[0], trial_.read_output(plan_.outputs(control_.rank()).front(), slabs.elements_of(rows))};
             check.add(rows, golden.at(output.name), actual(rows), &first);

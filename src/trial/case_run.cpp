@@ -58,8 +58,9 @@ void note_other_bits(std::vector<RankResult>& rows, const Plan& plan, const Expe
                                          [&](const OutputSpec& each) { return each.name == row->output; });
         const Assessment changed =
             check_same_bits(*output, golden.at(row->output).axes, first.at(row->output), second.at(row->output));
-        if ((changed.verdict.status != Status::Fail || output->in_any_order) && (noted || &*row != &rows.front()))
+        if ((changed.verdict.status != Status::Fail || output->in_any_order) && (noted || &*row != &rows.front())) {
             continue;
+        }
         noted = true;
         fail_for(*row, {fmt::format("a second run of the same inputs gave other bits, in {} of the output (the first "
                                     "run's are shown as golden)",

@@ -10,15 +10,17 @@ RATIOS = ["bound_ratio", "peak_ratio", "spread_ratio", "bias_ratio", "local_rati
 
 
 def answer_may_vanish(case, row):
-    """Rounding may take the whole of an answer that is a few subnormal steps in size. Position codes alternate in
-    sign, so the values cancel in every channel of a rare row, and of many rows if a scale of 0 makes the weights equal.
-    A sink takes all of a row whose scores are far down. Where the values are all but equal, so that the
-    weights do not matter, dq and dk cancel. Huge values overflow fp16, and the norm's squares."""
+    """Rounding may take the whole of an answer that is a few subnormal steps in size. Position codes alternate in sign,
+    so the values cancel in every channel of a rare row, and of many rows if a scale of 0 makes the weights equal. A
+    sink takes all of a row whose scores are far down. Where the values are all but equal, so that the weights do not
+    matter, dq and dk cancel. So does dq where the keys are equal, as offset scores make them in a head of size 1. Huge
+    values overflow fp16, and the norm's squares."""
     if "hidden" in case and case["data"] == "huge":
         return case["op"] == "allreduce_rmsnorm" or "fp16" in (case["format"], case.get("scale_type"), case["dtype"])
     if outputs_of(case) == 3 and case["op"] != "paged_attention":
         flat = case["data"] in ("constant", "near_equal") or (case["data"], case["dtype"]) == ("tiny", "fp16")
-        if case["data"] == "position" or (flat and row["output"] != "dv"):
+        equal_keys = case["data"] == "offset_scores" and case["head_dim"] == 1 and row["output"] == "dq"
+        if case["data"] == "position" or equal_keys or (flat and row["output"] != "dv"):
             return True
     cancels = case["data"] == "position" and (float(row["coverage"]) > 0.95 or case.get("scale") == 0)
     sinks = case.get("sinks") and (case["data"] in ("offset_scores", "peaked") or case.get("alibi_slopes"))

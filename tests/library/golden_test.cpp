@@ -143,7 +143,7 @@ TEST(Ring, ARankHoldsTwoBlocksBesidesItsOwnAndSealsOfTheRest) {
         return bytes;
     };
     for (const int ranks : {3, 8, 512}) {
-        EXPECT_EQ(workspace_on(ranks) - workspace_on(1), 2 * kBlockBytes + (ranks - 1) * 8 * kernels::kSealBytes);
+        EXPECT_EQ(workspace_on(ranks) - workspace_on(1), 2 * kBlockBytes + (ranks - 1) * kernels::kSealBytes * 8);
     }
 }
 

@@ -48,8 +48,9 @@ AllReduceProblem random_allreduce(int seed) {
     if (format != DType::Fp32) {
         problem.quantizer = {format, is_integer(format) ? DType::Fp32 : one_of({DType::Fp32, DType::Fp8E8M0}),
                              one_of({false, false, true})};
-        if (problem.quantizer->scale_type == DType::Fp8E8M0)
+        if (problem.quantizer->scale_type == DType::Fp8E8M0) {
             problem.quantizer->rule.rounding = static_cast<ScaleRule::Rounding>(engine() % 4);
+        }
     } else {
         problem.algorithm = Algorithm::OneShot;
         if (one_of({false, true})) problem.scales = generated_ranks({"scales", DataKind::Uniform}, seed, 1);

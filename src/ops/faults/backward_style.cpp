@@ -21,8 +21,9 @@ class HostBackward {
         parallel_for(int64_t{call_.batch} * args.kv_heads(), [&](int64_t index) {
             const auto kv_head = static_cast<int>(index % args.kv_heads());
             const kernels::KeySpan heads = kernels::heads_reading(call_, kv_head);
-            for (int head = heads.begin; head < heads.end; ++head)
+            for (int head = heads.begin; head < heads.end; ++head) {
                 take_head(static_cast<int>(index / args.kv_heads()), head);
+            }
         });
         add_to(memory, args.dq, dq_);
         add_to(memory, args.dk, dk_);
