@@ -35,8 +35,9 @@ static int run(void* descriptor, void* workspace, void* const* outputs, const vo
     int* counts = workspace;
     int* starts = counts + problem->ranks;
     int status = MPI_Allgather(&own, 1, MPI_INT, counts, 1, MPI_INT, group);
-    for (int rank = 0; rank < problem->ranks; ++rank)
+    for (int rank = 0; rank < problem->ranks; ++rank) {
         starts[rank] = rank == 0 ? 0 : starts[rank - 1] + counts[rank - 1];
+    }
     if (status == MPI_SUCCESS) {
         status = gathers(problem)
                      ? MPI_Allgatherv(inputs[0], own, MPI_FLOAT, outputs[0], counts, starts, MPI_FLOAT, group)
